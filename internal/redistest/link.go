@@ -1,0 +1,132 @@
+package redistest
+
+import (
+	"bufio"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	chunkBytes    = 64 << 10 // frames that arrived together travel together, up to this
+	chunksOnRoute = 1024     // in one direction of a link, before the sender must wait
+)
+
+// A link is one client's connection through a Proxy.
+type link struct {
+	proxy          *Proxy
+	client, server *net.TCPConn
+	subscribed     atomic.Bool
+	muted          atomic.Bool   // replies are thrown away
+	closed         chan struct{} // closed under proxy.mu
+}
+
+type chunk struct {
+	data []byte
+	read time.Time
+}
+
+// run relays until the server has closed its side, which it does only after
+// running every command that reached it.
+func (l *link) run(dialDelay time.Duration) {
+	l.sleep(dialDelay)
+	commands, replies := make(chan chunk, chunksOnRoute), make(chan chunk, chunksOnRoute)
+	var wg sync.WaitGroup
+	wg.Go(func() { l.read(l.client, commands) })
+	wg.Go(func() { l.read(l.server, replies) })
+	wg.Go(func() {
+		l.write(l.server, commands)
+		_ = l.server.CloseWrite()
+	})
+	l.write(l.client, replies)
+	l.proxy.change(l.close)
+	wg.Wait()
+}
+
+// close needs proxy.mu held.
+func (l *link) close() {
+	if _, open := l.proxy.links[l]; open {
+		delete(l.proxy.links, l)
+		close(l.closed)
+		_ = l.client.Close()
+		_ = l.server.Close()
+	}
+}
+
+func (l *link) read(from *net.TCPConn, out chan<- chunk) {
+	defer close(out)
+	var data []byte
+	flush := func(n int) {
+		if n > 0 {
+			out <- chunk{data[:n], time.Now()}
+			data = data[n:]
+		}
+	}
+	r := bufio.NewReaderSize(from, chunkBytes)
+	for more := true; more; {
+		start := len(data)
+		var err error
+		if data, err = appendFrame(data, r); err != nil {
+			flush(start)
+			return
+		}
+		frame := data[start:]
+		switch {
+		case from == l.server:
+			if l.subscribed.Load() && startsWith(frame, "message") && l.proxy.spring(l, frame, true) != nil {
+				data = data[:start]
+			}
+		case startsWith(frame, "subscribe"):
+			l.subscribed.Store(true)
+		default:
+			if trap := l.proxy.spring(l, frame, false); trap != nil {
+				flush(start)
+				more = trap.hold()
+			}
+		}
+		if !more || r.Buffered() == 0 || len(data) >= chunkBytes {
+			flush(len(data))
+		}
+	}
+}
+
+// write drains in whatever happens, so that read never stays blocked.
+func (l *link) write(to *net.TCPConn, in <-chan chunk) {
+	for c := range in {
+		f := l.awaitPassage()
+		if f.bytesPerSecond > 0 {
+			l.sleep(time.Duration(len(c.data)) * time.Second / time.Duration(f.bytesPerSecond))
+		}
+		if to == l.client {
+			l.sleep(f.delay - time.Since(c.read))
+			if l.muted.Load() {
+				continue
+			}
+		}
+		_, _ = to.Write(c.data) // read sees the same failure
+	}
+}
+
+// awaitPassage waits out a hang, and returns the faults that remain.
+func (l *link) awaitPassage() faults {
+	p := l.proxy
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for p.faults.hung || p.faults.feedHung && l.subscribed.Load() {
+		if _, open := p.links[l]; !open {
+			break
+		}
+		p.changed.Wait()
+	}
+	return p.faults
+}
+
+func (l *link) sleep(d time.Duration) {
+	if d > 0 {
+		select {
+		case <-time.After(d):
+		case <-l.closed:
+		}
+	}
+}

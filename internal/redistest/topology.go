@@ -1,0 +1,103 @@
+package redistest
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Fleet starts the deployment that LAYERCACHE_TOPOLOGY names: "cluster",
+// "sentinel", or by default one server. Each call of the result returns a new
+// default client of it, as another instance of a program would have.
+func Fleet(tb testing.TB) func() redis.UniversalClient {
+	tb.Helper()
+	switch topology := os.Getenv("LAYERCACHE_TOPOLOGY"); topology {
+	case "", "standalone":
+		return clients(tb, Start(tb).Client)
+	case "cluster":
+		return clients(tb, StartCluster(tb, 0).Client)
+	case "sentinel":
+		return clients(tb, StartSentinel(tb).Client)
+	default:
+		tb.Fatalf("redistest: LAYERCACHE_TOPOLOGY is %q; want standalone, cluster or sentinel", topology)
+		return nil
+	}
+}
+
+func clients[C redis.UniversalClient](tb testing.TB, client func(testing.TB) C) func() redis.UniversalClient {
+	return func() redis.UniversalClient { return client(tb) }
+}
+
+// StartReplica starts a replica of s and waits until it is in step.
+func (s *Server) StartReplica() *Server {
+	s.tb.Helper()
+	replica := StartReal(s.tb, "--replicaof", "127.0.0.1", s.portArg())
+	replica.CatchUp(s)
+	return replica
+}
+
+// CatchUp waits until s has all that its master has written so far.
+func (s *Server) CatchUp(master *Server) {
+	s.tb.Helper()
+	Await(s.tb, "the replica to connect", func() bool { return s.Info("master_link_status") == "up" })
+	// A master starts to stream only after a replica's first acknowledgement,
+	// so make sure there is something to wait for.
+	master.Do("PUBLISH", "redistest", "")
+	written := master.offset()
+	Await(s.tb, "the replica to catch up", func() bool { return s.offset() >= written })
+}
+
+func (s *Server) offset() (n int64) {
+	s.tb.Helper()
+	_, err := fmt.Sscan(s.Info("master_repl_offset"), &n)
+	must(s.tb, err)
+	return n
+}
+
+// A Sentinel is a master and a replica, watched by one sentinel that takes a
+// master for dead after two silent seconds.
+type Sentinel struct {
+	Master, Replica *Server // as they started
+	sentinel        *Server
+}
+
+const masterName = "main"
+
+// StartSentinel starts a Sentinel that is ready to fail over.
+func StartSentinel(tb testing.TB) *Sentinel {
+	tb.Helper()
+	s := &Sentinel{Master: StartReal(tb)}
+	s.Replica = s.Master.StartReplica()
+	s.sentinel = start(tb, fmt.Sprintf(
+		"sentinel monitor %[1]s 127.0.0.1 %[2]d 1\nsentinel down-after-milliseconds %[1]s 2000\nsentinel failover-timeout %[1]s 5000\n",
+		masterName, s.Master.port), "--sentinel")
+	Await(tb, "the sentinel to find the replica", func() bool {
+		return strings.Contains(fmt.Sprint(s.sentinel.Do("SENTINEL", "REPLICAS", masterName)), "master-link-status ok")
+	})
+	return s
+}
+
+// Client returns a new default client, closed when tb ends.
+func (s *Sentinel) Client(tb testing.TB) *redis.Client {
+	return closing(tb, redis.NewFailoverClient(&redis.FailoverOptions{
+		MasterName: masterName, SentinelAddrs: []string{s.sentinel.Addr()},
+	}))
+}
+
+// Failover has the sentinel promote the replica while the master still runs.
+func (s *Sentinel) Failover() {
+	s.sentinel.tb.Helper()
+	s.sentinel.Do("SENTINEL", "FAILOVER", masterName)
+	s.AwaitPromotion()
+}
+
+// AwaitPromotion waits until the sentinel has announced the replica as master.
+func (s *Sentinel) AwaitPromotion() {
+	s.sentinel.tb.Helper()
+	Await(s.sentinel.tb, "the sentinel to promote the replica", func() bool {
+		return strings.Contains(s.sentinel.log(), "+switch-master")
+	})
+}
