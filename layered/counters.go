@@ -1,0 +1,127 @@
+package layered
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/tally"
+)
+
+// An outcome is a field of ReadStats.
+type outcome uint8
+
+const (
+	fromL1 outcome = iota
+	fromL2
+	loaded
+	coalesced
+	absent
+	rejected
+	stale
+	missed
+	failed
+	outcomes
+)
+
+type counters struct {
+	reads [outcomes]tally.Counter
+
+	loadsOK, loadsAbsent, loadsFailed, loadsTimedOut, shed atomic.Uint64
+	refreshes, fenced, sent                                atomic.Uint64
+	codecErrors, oversized, storeErrors                    atomic.Uint64
+	running, queued                                        atomic.Int64
+	loadTime, leaseWait, callTime                          histogram
+}
+
+// count records a read that source answered with e.
+func (c *Cache[K, V]) count(source outcome, e *entry[V], now clock.Instant) {
+	switch {
+	case source == loaded:
+	case now >= e.expires && c.opts.StaleWhileRevalidate > 0:
+		source = stale
+	case e.absent && source != coalesced:
+		source = absent
+	}
+	c.counters.reads[source].Inc()
+}
+
+// timed makes a call to the tier, and counts it if the tier is a store.
+func (c *Cache[K, V]) timed(call func() error) (time.Duration, error) {
+	if c.opts.Store == nil {
+		return 0, call()
+	}
+	began := clock.Now()
+	err := call()
+	took := clock.Now().Sub(began)
+	c.counters.callTime.observe(took)
+	if err != nil {
+		c.counters.storeErrors.Add(1)
+	}
+	return took, err
+}
+
+// Stats returns the cache's statistics. It is cheap enough to call on every scrape.
+func (c *Cache[K, V]) Stats() Stats {
+	n, local, health := &c.counters, c.local.Stats(), c.tier.Health()
+	reads := func(o outcome) uint64 { return n.reads[o].Load() }
+	s := Stats{
+		Name: c.opts.Name,
+		Reads: ReadStats{
+			L1: reads(fromL1), L2: reads(fromL2), Loaded: reads(loaded), Coalesced: reads(coalesced),
+			Absent: reads(absent), Rejected: reads(rejected), Stale: reads(stale), Missed: reads(missed), Failed: reads(failed),
+		},
+		Loads: LoadStats{
+			OK: n.loadsOK.Load(), Absent: n.loadsAbsent.Load(), Failed: n.loadsFailed.Load(),
+			TimedOut: n.loadsTimedOut.Load(), Shed: n.shed.Load(),
+			Running: int(n.running.Load()), Queued: int(n.queued.Load()),
+			Refreshes: n.refreshes.Load(), Fenced: n.fenced.Load(),
+			Time: n.loadTime.snapshot(), LeaseWait: n.leaseWait.snapshot(),
+		},
+		Invalidations: InvalidationStats{Sent: n.sent.Load(), Received: health.Received, Pending: health.Pending},
+		Local: LocalStats{
+			Entries: local.Entries, Bytes: local.Bytes, Evictions: local.Evictions, KeyLocks: len(c.locks.Keys()),
+		},
+		CodecErrors: n.codecErrors.Load(),
+		Oversized:   n.oversized.Load(),
+		BloomReady:  c.bloom.usable(clock.Now()) != nil,
+	}
+	if c.opts.Store != nil {
+		s.Store = StoreStats{
+			Configured: true, Up: health.Up, FeedUp: health.FeedUp,
+			Gaps: health.Gaps, Errors: n.storeErrors.Load(), CallTime: n.callTime.snapshot(),
+		}
+	}
+	return s
+}
+
+// bounds span a Redis call on loopback to a load at the default LoadTimeout.
+var bounds = [...]time.Duration{
+	100 * time.Microsecond, 250 * time.Microsecond, 500 * time.Microsecond,
+	time.Millisecond, 2500 * time.Microsecond, 5 * time.Millisecond,
+	10 * time.Millisecond, 25 * time.Millisecond, 50 * time.Millisecond,
+	100 * time.Millisecond, 250 * time.Millisecond, 500 * time.Millisecond,
+	time.Second, 2500 * time.Millisecond, 10 * time.Second, 30 * time.Second,
+}
+
+type histogram struct {
+	counts [len(bounds) + 1]atomic.Uint64
+	sum    atomic.Int64
+}
+
+func (h *histogram) observe(d time.Duration) {
+	i, _ := slices.BinarySearch(bounds[:], d)
+	h.counts[i].Add(1)
+	h.sum.Add(int64(d))
+}
+
+func (h *histogram) snapshot() Histogram {
+	s := Histogram{Buckets: make([]Bucket, len(bounds)), Sum: time.Duration(h.sum.Load())}
+	for i, bound := range bounds {
+		s.Count += h.counts[i].Load()
+		s.Buckets[i] = Bucket{bound, s.Count}
+	}
+	s.Count += h.counts[len(bounds)].Load()
+	return s
+}

@@ -1,0 +1,32 @@
+// Package layered is a two-tier read-through cache that keeps a database alive:
+// an in-process L1 before a shared [Store], with one loader call per miss however
+// many callers, on however many instances, ask.
+//
+// Make a [Cache] per kind of value with [New], read with [Cache.Get], and call
+// [Cache.Delete] after changing the data, or inside [Update] to tie it to a
+// transaction. Package redisstore provides the store; without one, a cache is
+// complete within its process and works under testing/synctest.
+//
+// # Promises
+//
+// With default options:
+//
+//   - One load. While the store is healthy, a missing key is loaded once across
+//     all instances, and waiters are woken by a message.
+//   - Invalidation wins. Once a write returns nil, no later read on that instance,
+//     or on one started later, returns the older value. A load that began earlier
+//     answers its own callers but is not kept.
+//   - Bounded lag. Other instances stop returning the older value when the message
+//     arrives, and within the store's MaxLag if it never does.
+//   - One value. The loader's caller, L1 and L2 get equal values, and editing one
+//     changes nobody else's.
+//   - One deadline. An entry's expiry is fixed when it is stored, and hosts' clocks
+//     need not agree.
+//   - Callers are independent. A read returns when its own context ends, and a
+//     loader that fails, panics or hangs leaves no key stuck.
+//   - The store may fail. It then adds at most one CallTimeout to a read, loaders
+//     stay within MaxLoads, and a write that did not reach it says so.
+//
+// They assume a loader that sees committed writes. If it reads a lagging replica,
+// set [Options].DoubleDelete.
+package layered

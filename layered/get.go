@@ -1,0 +1,194 @@
+package layered
+
+import (
+	"context"
+	"errors"
+
+	"example.com/layercache/internal/clock"
+)
+
+// Get returns key's value from L1, from the store, or from the loader. However
+// many callers on however many instances miss together, the loader runs once.
+// The value is the caller's own copy. An absent key gives [ErrNotFound].
+//
+// Get returns when ctx ends; a load that it started goes on for the others.
+func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
+	e, err := c.get(ctx, key, c.loader)
+	if err == nil && c.flat && !e.absent {
+		return e.value, nil
+	}
+	return c.handOut(e, err)
+}
+
+// GetOrLoad is [Cache.Get] with load in place of the cache's loader. Callers of
+// one key share a load, so their loaders must be interchangeable, and load may
+// run in the background after GetOrLoad has returned.
+func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
+	if load == nil {
+		return c.Get(ctx, key)
+	}
+	return c.handOut(c.get(ctx, key, loader[K, V]{one: load}))
+}
+
+// GetIfPresent returns key's value if either tier has it fresh. It never loads,
+// and a store that does not answer is a miss.
+func (c *Cache[K, V]) GetIfPresent(ctx context.Context, key K) (value V, ok bool, err error) {
+	var e *entry[V]
+	if !bypassed(ctx) {
+		e = c.nearby(ctx, key, loader[K, V]{})
+	}
+	if e == nil {
+		e, err = c.fetchOne(ctx, c.newRead(ctx, peeking, loader[K, V]{}), key)
+	}
+	if err != nil || e == nil || e.absent {
+		return value, false, err
+	}
+	value, err = c.handOut(e, nil)
+	return value, err == nil, err
+}
+
+func (c *Cache[K, V]) get(ctx context.Context, key K, load loader[K, V]) (*entry[V], error) {
+	if bypassed(ctx) {
+		return c.fetchOne(ctx, c.newRead(ctx, getting, load), key)
+	}
+	if e := c.nearby(ctx, key, load); e != nil {
+		return e, nil
+	}
+	return c.collapse(ctx, c.newRead(ctx, getting, load), key)
+}
+
+// nearby answers from L1 or the Bloom filter, with no lock and no allocation.
+func (c *Cache[K, V]) nearby(ctx context.Context, key K, load loader[K, V]) *entry[V] {
+	e, now := c.local.Get(key), clock.Now()
+	if e != nil && now < e.refreshAt && now < e.expires && !e.absent && c.current(e) && c.proven(e, now) {
+		c.counters.reads[fromL1].Inc()
+		return e
+	}
+	if e = c.judge(key, e, now, load); e != nil && e.due(now) {
+		c.refreshAhead(ctx, load, keyed[K, V]{key, e})
+	}
+	return e
+}
+
+// judge is nearby for all but the plain hit. It counts the read if it answers.
+func (c *Cache[K, V]) judge(key K, e *entry[V], now clock.Instant, load loader[K, V]) *entry[V] {
+	switch {
+	case e != nil && c.servable(e, now, load):
+		c.count(fromL1, e, now)
+		return e
+	case c.bloom.rejects(key, now):
+		c.counters.reads[rejected].Inc()
+		return c.rejected
+	}
+	return nil
+}
+
+// collapse lets one of the callers that missed key find the answer for all.
+func (c *Cache[K, V]) collapse(ctx context.Context, r *read[K, V], key K) (*entry[V], error) {
+	if r.slots != c.slots { // a loader's own read must not wait behind a leader that it cannot see
+		return c.fetchOne(ctx, r, key)
+	}
+	id, err := c.admit(ctx, r, key)
+	for err == nil {
+		c.retireFlights(r, id)
+		select {
+		case <-ctx.Done():
+			err = ctx.Err()
+		case result := <-c.group.DoChan(id, func() (any, error) { return c.lead(r, key, id), nil }):
+			if f := result.Val.(*flight[K, V]); c.accepts(r, f) {
+				e, err := c.deliver(r, f)
+				if e != nil && e.due(r.began) {
+					c.refreshAhead(ctx, r.load, keyed[K, V]{key, e})
+				}
+				return e, err
+			}
+		}
+	}
+	c.counters.reads[failed].Inc()
+	return nil, err
+}
+
+// lead takes the key's mutex and checks L1 again. Then it runs a flight through
+// the store and the loader (see job.run), unless a batch or a refresh has one.
+func (c *Cache[K, V]) lead(r *read[K, V], key K, id string) *flight[K, V] {
+	j := c.newJob(r, 1)
+	f, done := j.board(key, id)
+	j.run()
+	if done != nil {
+		<-done
+	}
+	return f
+}
+
+// accepts reports whether f's answer is right for r: nothing that r's instance
+// had heard when r began may have invalidated it.
+func (c *Cache[K, V]) accepts(r *read[K, V], f *flight[K, V]) bool {
+	e := f.entry
+	switch {
+	case errors.Is(f.err, errAbandoned):
+		return false
+	case f.job.read == r: // its own flight began after it did
+		return true
+	case r.kind == refreshing || !f.open(r):
+		return false
+	case e == nil:
+		return true
+	}
+	return e.version > r.newerThan &&
+		e.generation >= r.generation &&
+		(r.tagSeq <= e.seq || c.current(e)) &&
+		(r.trusted || r.began <= e.proven)
+}
+
+// deliver counts a read that f has answered, and applies StaleIfError.
+func (c *Cache[K, V]) deliver(r *read[K, V], f *flight[K, V]) (*entry[V], error) {
+	switch {
+	case r.kind == refreshing:
+		return f.entry, f.err
+	case f.err != nil:
+		if e := c.fallback(f); e != nil {
+			c.counters.reads[stale].Inc()
+			return e, nil
+		}
+		c.counters.reads[failed].Inc()
+	case f.entry == nil:
+		c.counters.reads[missed].Inc()
+	case f.job.read != r:
+		c.count(coalesced, f.entry, r.began)
+	default:
+		c.count(f.source, f.entry, r.began)
+	}
+	return f.entry, f.err
+}
+
+// fallback returns the expired entry that may stand in for f's failed load.
+func (c *Cache[K, V]) fallback(f *flight[K, V]) *entry[V] {
+	e := f.prior
+	if e == nil || c.opts.StaleIfError == 0 || f.voidedAt != 0 || errors.Is(f.err, ErrClosed) {
+		return nil
+	}
+	if clock.Now() >= min(e.expires.Add(c.opts.StaleIfError), e.keep) || !c.current(e) {
+		return nil
+	}
+	return e
+}
+
+// handOut returns the caller's own copy of an entry's value.
+func (c *Cache[K, V]) handOut(e *entry[V], err error) (value V, _ error) {
+	switch {
+	case err != nil:
+		return value, err
+	case e.absent:
+		return value, c.errs.absent
+	case c.flat:
+		return e.value, nil
+	case c.opts.Clone != nil:
+		return c.opts.Clone(e.value), nil
+	case c.plan.Clone != nil:
+		return c.plan.Clone(&e.value), nil
+	}
+	if value, err = c.opts.Codec.Unmarshal([]byte(e.encoded)); err != nil {
+		return value, wrap(c.opts.Name, err)
+	}
+	return value, nil
+}

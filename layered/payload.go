@@ -1,0 +1,78 @@
+package layered
+
+import (
+	"encoding/binary"
+	"errors"
+	"time"
+
+	"example.com/layercache/internal/tier"
+)
+
+// A payload is what the store keeps of an entry: a byte of flags; the TTL and the
+// load's duration in microseconds and the number of tags, as unsigned varints; the
+// tags, 8 bytes each; and the encoded value.
+const (
+	flagAbsent = 1 << iota
+	flagFinal
+	knownFlags = 1<<iota - 1
+)
+
+var errPayload = errors.New("malformed entry")
+
+// A header is a payload without its value.
+type header struct {
+	absent bool
+	final  bool // DoubleDelete cut its life short, and would cut an early refresh's too
+	ttl    time.Duration
+	took   time.Duration
+	tags   []tier.Tag
+}
+
+func (h header) encode(data []byte) []byte {
+	b := make([]byte, 1, 1+3*binary.MaxVarintLen64+8*len(h.tags)+len(data))
+	if h.absent {
+		b[0] |= flagAbsent
+	}
+	if h.final {
+		b[0] |= flagFinal
+	}
+	for _, n := range [...]int64{h.ttl.Microseconds(), h.took.Microseconds(), int64(len(h.tags))} {
+		b = binary.AppendUvarint(b, uint64(n))
+	}
+	for _, tag := range h.tags {
+		b = binary.BigEndian.AppendUint64(b, uint64(tag))
+	}
+	return append(b, data...)
+}
+
+func decodePayload(b []byte) (h header, data []byte, err error) {
+	if len(b) == 0 || b[0]&^knownFlags != 0 {
+		return h, nil, errPayload
+	}
+	flags := b[0]
+	b = b[1:]
+	var numbers [3]uint64
+	for i := range numbers {
+		n, size := binary.Uvarint(b)
+		if size <= 0 || n > uint64(forever.Microseconds()) {
+			return h, nil, errPayload
+		}
+		numbers[i], b = n, b[size:]
+	}
+	if numbers[2] > uint64(len(b)/8) {
+		return h, nil, errPayload
+	}
+	h = header{
+		absent: flags&flagAbsent != 0,
+		final:  flags&flagFinal != 0,
+		ttl:    time.Duration(numbers[0]) * time.Microsecond,
+		took:   time.Duration(numbers[1]) * time.Microsecond,
+		tags:   make([]tier.Tag, numbers[2]),
+	}
+	for i := range h.tags {
+		if h.tags[i], b = tier.Tag(binary.BigEndian.Uint64(b)), b[8:]; h.tags[i] >= tier.All {
+			return header{}, nil, errPayload
+		}
+	}
+	return h, b, nil
+}

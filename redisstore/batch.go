@@ -1,0 +1,189 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/layercache/internal/tier"
+)
+
+const (
+	// senders is how many pipelines may be under way, so that neither a slow
+	// link nor a large value makes calls wait for the pipeline before theirs.
+	senders = 8
+
+	// A pipeline takes no more calls once it has this many ops or bytes.
+	maxBatchOps   = 1024
+	maxBatchBytes = 256 << 10
+
+	// Past these, calls are refused rather than queued.
+	maxQueuedOps   = 1 << 17
+	maxQueuedBytes = 256 << 20
+)
+
+var (
+	errSlow      = fmt.Errorf("redisstore: %w", tier.ErrSlow)
+	errQueueFull = errors.New("redisstore: too many calls are waiting for Redis")
+)
+
+// A call is ops that one caller waits for. go-redis ignores deadlines by
+// default, so a sender makes the call and the caller only watches the clock.
+type call struct {
+	ops     []op
+	alone   bool // shares its pipeline with no other call
+	durable bool // is sent even after its caller has left
+	// late, if set, gets ops that were answered after their caller had left.
+	late func([]op)
+
+	bytes   int
+	done    chan struct{}
+	settled atomic.Bool // by the caller leaving or the answer arriving, whichever is first
+}
+
+// A batcher sends concurrent calls in shared pipelines, and a lone call at once.
+type batcher struct {
+	ctx    context.Context
+	runner runner
+	wake   chan struct{}
+	open   atomic.Int64 // calls queued or under way
+	crowd  atomic.Bool  // whether the last pipeline had company
+
+	mu    sync.Mutex
+	queue []*call
+	ops   int
+	bytes int
+}
+
+func newBatcher(ctx context.Context, r runner) *batcher {
+	return &batcher{ctx: ctx, runner: r, wake: make(chan struct{}, 1)}
+}
+
+// do submits c and waits for it. After an error, c.ops must not be read.
+func (b *batcher) do(c *call, wait time.Duration) error {
+	if err := b.submit(c); err != nil {
+		return err
+	}
+	return b.await(c, wait)
+}
+
+func (b *batcher) submit(c *call) error {
+	if b.ctx.Err() != nil {
+		return errClosed
+	}
+	c.done = make(chan struct{})
+	for i := range c.ops {
+		c.bytes += len(c.ops[i].request)
+	}
+	b.mu.Lock()
+	if b.ops >= maxQueuedOps || b.bytes >= maxQueuedBytes {
+		b.mu.Unlock()
+		return errQueueFull
+	}
+	b.queue, b.ops, b.bytes = append(b.queue, c), b.ops+len(c.ops), b.bytes+c.bytes
+	first := len(b.queue) == 1
+	b.open.Add(1)
+	b.mu.Unlock()
+	if first {
+		signal(b.wake)
+	}
+	return nil
+}
+
+var timers = sync.Pool{New: func() any { return time.NewTimer(time.Hour) }}
+
+func (b *batcher) await(c *call, wait time.Duration) error {
+	timer := timers.Get().(*time.Timer)
+	timer.Reset(wait)
+	defer timers.Put(timer)
+	defer timer.Stop()
+	select {
+	case <-c.done:
+	case <-timer.C:
+		if c.settled.CompareAndSwap(false, true) {
+			return errSlow
+		}
+	}
+	return nil
+}
+
+// send is a sender's life.
+func (b *batcher) send() {
+	var calls []*call
+	var ops []*op
+	for {
+		select {
+		case <-b.ctx.Done():
+			return
+		case <-b.wake:
+		}
+		if b.crowd.Load() {
+			runtime.Gosched() // lets callers that are ready to run join this pipeline
+		}
+		calls, ops = b.take(calls, ops)
+		if len(ops) > 0 {
+			b.runner.run(b.ctx, ops)
+		}
+		for _, c := range calls {
+			if c.settled.CompareAndSwap(false, true) {
+				close(c.done)
+			} else if c.late != nil {
+				c.late(c.ops)
+			}
+		}
+		b.open.Add(-int64(len(calls)))
+		clear(calls)
+		clear(ops)
+		calls, ops = calls[:0], ops[:0]
+	}
+}
+
+// take moves one pipeline's worth from the queue to calls and ops.
+func (b *batcher) take(calls []*call, ops []*op) ([]*call, []*op) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.crowd.Store(b.open.Load() > 1)
+	taken, bytes := 0, 0
+	for _, c := range b.queue {
+		if len(ops) > 0 && (c.alone || len(ops)+len(c.ops) > maxBatchOps || bytes+c.bytes > maxBatchBytes) {
+			break
+		}
+		taken, b.ops, b.bytes = taken+1, b.ops-len(c.ops), b.bytes-c.bytes
+		if c.settled.Load() && !c.durable {
+			b.open.Add(-1)
+			continue
+		}
+		calls, bytes = append(calls, c), bytes+c.bytes
+		for i := range c.ops {
+			ops = append(ops, &c.ops[i])
+		}
+		if c.alone {
+			break
+		}
+	}
+	left := copy(b.queue, b.queue[taken:])
+	clear(b.queue[left:])
+	if b.queue = b.queue[:left]; left > 0 {
+		signal(b.wake)
+	}
+	return calls, ops
+}
+
+// drain gives calls that nobody waits for, such as releases, time to finish.
+func (b *batcher) drain(wait time.Duration) {
+	for end := time.Now().Add(wait); b.open.Load() > 0 && time.Now().Before(end); {
+		time.Sleep(time.Millisecond)
+	}
+}
+
+// signal wakes the receiver of a channel with room for one, now or when it next looks.
+func signal(ch chan<- struct{}) {
+	select {
+	case ch <- struct{}{}:
+	default:
+	}
+}

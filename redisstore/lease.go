@@ -1,0 +1,249 @@
+package redisstore
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/tier"
+)
+
+// The statuses of lua/acquire.lua.
+const (
+	replyHit = iota + 1
+	replyLeased
+	replyBusy
+	replyMarked
+	replyMissing
+	replyFull
+	replyLarge
+)
+
+// The flags of a request to lua/acquire.lua.
+const (
+	flagPeek = 1 << iota
+	flagConditions
+)
+
+var (
+	errFull      = errors.New("redisstore: Redis is out of memory")
+	errUnsettled = errors.New("redisstore: invalidations may have been missed")
+	errBacklog   = errors.New("redisstore: an invalidation has not reached Redis yet")
+	errLarge     = errors.New("redisstore: a large entry needs a call of its own")
+)
+
+// Acquire implements tier.Tier.
+func (c *cache) Acquire(claims []*tier.Claim, wait time.Duration) error {
+	deadline := clock.Now().Add(wait)
+	for _, claim := range claims {
+		claim.Status, claim.Entry, claim.Basis = tier.Unavailable, tier.Entry{}, c.cfg.View.Basis()
+	}
+	var ops []op
+	var asked []*tier.Claim
+	for err := errUnsettled; err != nil; {
+		if err = c.store.unavailable(); err != nil {
+			return err
+		}
+		if ops, asked, err = c.ask(claims); err != nil {
+			if err := c.awaitReady(deadline.Sub(clock.Now())); err != nil {
+				return err
+			}
+		}
+	}
+	if len(ops) == 0 {
+		return errBacklog
+	}
+
+	shared := &call{ops: ops, late: c.releaseLate}
+	if err := c.store.batcher.do(shared, deadline.Sub(clock.Now())); err != nil {
+		return err
+	}
+	var failure error
+	var large []*call
+	var largeClaims []*tier.Claim
+	for i := range ops {
+		if err := readAcquired(&ops[i], asked[i]); errors.Is(err, errLarge) {
+			own := &call{ops: []op{ops[i]}, alone: true, late: c.releaseLate}
+			if c.store.batcher.submit(own) == nil {
+				large, largeClaims = append(large, own), append(largeClaims, asked[i])
+			}
+		} else if err != nil {
+			failure = err
+		}
+	}
+	for i, own := range large {
+		err := c.store.batcher.await(own, deadline.Sub(clock.Now()))
+		if err == nil {
+			err = readAcquired(&own.ops[0], largeClaims[i])
+		}
+		failure = cmp.Or(failure, err)
+	}
+	if failure != nil {
+		c.releaseFailed(ops)
+	}
+	return failure
+}
+
+// ask makes an op for each claim that Redis can be trusted to answer.
+func (c *cache) ask(claims []*tier.Claim) (ops []op, asked []*tier.Claim, err error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if !c.ready() {
+		return nil, nil, errUnsettled
+	}
+	const requestSize = 54 // with a byte for appendInt to spill into
+	buf := make([]byte, requestSize*len(claims))
+	ops, asked = make([]op, 0, len(claims)), make([]*tier.Claim, 0, len(claims))
+	now := clock.Now()
+	for i, claim := range claims {
+		if c.backlog.concerns(claim.Key) {
+			continue
+		}
+		c.prepareLease(claim, now)
+		// A master that lost an invalidation still has the entry; the journal knows better.
+		newerThan := max(claim.NewerThan, c.journal.version(claim.Key))
+		var flags byte
+		if claim.Peek {
+			flags |= flagPeek
+		}
+		if newerThan > 0 || claim.MinSeq > 0 {
+			flags |= flagConditions
+		}
+		request := append(appendLeaseFields(buf[i*requestSize:][:0], claim, c.cfg.Fingerprint), flags)
+		request = appendInt(appendInt(appendMicros(request, claim.Stale), newerThan), claim.MinSeq)
+		ops, asked = append(ops, op{script: acquireScript, key: c.prefix + claim.Key, request: request}), append(asked, claim)
+	}
+	return ops, asked, nil
+}
+
+// prepareLease gives claim what the lease needs of this side. c.mu is held.
+func (c *cache) prepareLease(claim *tier.Claim, now clock.Instant) {
+	claim.Basis = c.cfg.View.Basis()
+	claim.Lease = tier.Lease{Token: rand.Uint64(), Era: c.era(), Asked: now, Limit: clock.Never}
+}
+
+// readAcquired moves the reply of lua/acquire.lua into claim.
+func readAcquired(o *op, claim *tier.Claim) error {
+	switch reply := o.reply.(type) {
+	case string:
+		claim.Status = tier.Hit
+		claim.Entry = decodeValue(strings.TrimPrefix(reply, entryMagic), o.now, claim.Lease.Asked)
+		return nil
+	case int64:
+		claim.Status, claim.Lease.Stamp = tier.Leased, o.now
+		return nil
+	}
+	status := field[int64](o.reply, 0)
+	switch status {
+	case replyHit, replyLeased, replyBusy, replyMarked, replyMissing:
+		claim.Status = [...]tier.Status{
+			replyHit: tier.Hit, replyLeased: tier.Leased, replyBusy: tier.Busy,
+			replyMarked: tier.Marked, replyMissing: tier.Missing,
+		}[status]
+		claim.Lease.Stamp = field[int64](o.reply, 1)
+		setLimit(&claim.Lease, field[int64](o.reply, 2), o.now)
+		if part := field[string](o.reply, 3); part != "" {
+			claim.Entry = decodeValue(part, o.now, claim.Lease.Asked)
+		}
+		return nil
+	case replyFull:
+		return errFull
+	case replyLarge:
+		return errLarge
+	}
+	return cmp.Or(o.err, errReply)
+}
+
+func setLimit(lease *tier.Lease, limit, now int64) {
+	if limit > 0 {
+		lease.Limit = lease.Asked.Add(micros(limit - now))
+	}
+}
+
+// field returns element i of an array reply, or the zero T.
+func field[T any](reply any, i int) (value T) {
+	if array, _ := reply.([]any); i < len(array) {
+		value, _ = array[i].(T)
+	}
+	return value
+}
+
+// releaseLate gives back the leases that Redis granted after the reader had left.
+func (c *cache) releaseLate(ops []op) {
+	c.release(ops, func(o *op) bool {
+		_, leased := o.reply.(int64)
+		return leased || o.err != nil || field[int64](o.reply, 0) == replyLeased
+	})
+}
+
+// releaseFailed gives back leases whose reply may have been lost.
+func (c *cache) releaseFailed(ops []op) { c.release(ops, func(o *op) bool { return o.err != nil }) }
+
+func (c *cache) release(acquired []op, mayHold func(*op) bool) {
+	var ops []op
+	for i := range acquired {
+		if o := &acquired[i]; mayHold(o) {
+			token := (&reader{rest: string(o.request)}).id()
+			request := encodeEnding(&tier.Claim{Lease: tier.Lease{Token: token}}, 0)
+			ops = append(ops, op{script: fillScript, key: o.key, request: request})
+		}
+	}
+	c.post(ops)
+}
+
+// post sends ops that only hasten what a deadline in Redis would do anyway.
+func (c *cache) post(ops []op) {
+	if len(ops) > 0 && c.store.unavailable() == nil {
+		_ = c.store.batcher.submit(&call{ops: ops})
+	}
+}
+
+// Renew implements tier.Tier.
+func (c *cache) Renew(claims []*tier.Claim) {
+	ops := make([]op, len(claims))
+	for i, claim := range claims {
+		request := encodeEnding(&tier.Claim{Lease: claim.Lease}, 0)
+		ops[i] = op{script: renewScript, key: c.prefix + claim.Key, request: request}
+	}
+	c.post(ops)
+}
+
+// Fill implements tier.Tier.
+func (c *cache) Fill(claims []*tier.Claim, wait time.Duration) error {
+	c.mu.RLock()
+	for _, claim := range claims {
+		claim.Status = tier.Unavailable
+		if c.backlog.concerns(claim.Key) { // the invalidation that would have voided the lease
+			claim.Ending = tier.Release
+		}
+	}
+	c.mu.RUnlock()
+	if err := c.store.unavailable(); err != nil {
+		return err
+	}
+
+	ops := make([]op, len(claims))
+	for i, claim := range claims {
+		ops[i] = op{script: fillScript, key: c.prefix + claim.Key, request: encodeEnding(claim, c.cfg.Fingerprint)}
+	}
+	if err := c.store.batcher.do(&call{ops: ops, durable: true}, wait); err != nil {
+		return err
+	}
+	var failure error
+	for i, claim := range claims {
+		switch reply, _ := ops[i].reply.(int64); {
+		case ops[i].err != nil:
+			failure = ops[i].err
+		case reply == 2:
+			failure = errFull
+		case reply == 1 && claim.Ending != tier.Release:
+			claim.Status = tier.Stored
+		default:
+			claim.Status = tier.Fenced
+		}
+	}
+	return failure
+}
