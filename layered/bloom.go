@@ -55,7 +55,7 @@ func (b *Bloom[K]) validate() error {
 	case !(b.FalsePositive >= 0 && b.FalsePositive < 1):
 		return fmt.Errorf("Options.Bloom.FalsePositive must be between 0 and 1, not %v", b.FalsePositive)
 	}
-	return cmp.Or(notNegative("Bloom.Expected", b.Expected), notNegative("Bloom.Rebuild", b.Rebuild))
+	return cmp.Or(notNegative("Options.Bloom.Expected", b.Expected), notNegative("Options.Bloom.Rebuild", b.Rebuild))
 }
 
 // A guard keeps a cache's Bloom filter. A nil guard rejects nothing.

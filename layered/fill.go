@@ -127,6 +127,9 @@ func (c *Cache[K, V]) adopt(key K, claim *tier.Claim) *entry[V] {
 		claim.MinSeq, _ = c.view.Last(h.tags...)
 		return nil
 	}
+	if claim.Basis.Generation != c.view.Generation() { // a new epoch may have wiped the stamp that outdates it
+		return nil
+	}
 	var e *entry[V]
 	if err == nil {
 		e, err = c.newEntry(key, data, h.absent, h.tags)

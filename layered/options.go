@@ -128,11 +128,11 @@ func (o Options[K, V]) validate() error {
 		return fmt.Errorf("Options.Jitter is a share of the TTL and must be below 1, not %v", o.Jitter)
 	}
 	return cmp.Or(
-		notNegative("StaleWhileRevalidate", o.StaleWhileRevalidate),
-		notNegative("StaleIfError", o.StaleIfError),
-		notNegative("DoubleDelete", o.DoubleDelete),
-		notNegative("LoadTimeout", o.LoadTimeout),
-		notNegative("MaxLoads", o.MaxLoads),
+		notNegative("Options.StaleWhileRevalidate", o.StaleWhileRevalidate),
+		notNegative("Options.StaleIfError", o.StaleIfError),
+		notNegative("Options.DoubleDelete", o.DoubleDelete),
+		notNegative("Options.LoadTimeout", o.LoadTimeout),
+		notNegative("Options.MaxLoads", o.MaxLoads),
 		o.Bloom.validate(),
 	)
 }
@@ -141,7 +141,7 @@ func isNilPointer(v reflect.Value) bool { return v.Kind() == reflect.Pointer && 
 
 func notNegative[N int | time.Duration](option string, n N) error {
 	if n < 0 {
-		return fmt.Errorf("Options.%s is negative: %v", option, n)
+		return fmt.Errorf("%s is negative: %v", option, n)
 	}
 	return nil
 }

@@ -8,8 +8,10 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/sync/errgroup"
 
 	"example.com/layercache/internal/clock"
 )
@@ -29,34 +31,75 @@ type position struct {
 	offset int64
 }
 
-func findMasters(ctx context.Context, client redis.UniversalClient) (found []master, err error) {
-	var mu sync.Mutex
-	ask := func(ctx context.Context, server redis.Cmdable) error {
-		m := master{asked: clock.Now()}
-		info, err := server.Info(ctx).Result()
+// A router is a cluster client.
+type router interface {
+	MasterForKey(ctx context.Context, key string) (*redis.Client, error)
+	ReloadState(ctx context.Context)
+}
+
+// sampleKeys spread over enough slots to meet every master of a large cluster.
+// ForEachMaster will not do: it goes on visiting a dead master that owns no slot.
+var sampleKeys = sync.OnceValue(func() []string {
+	keys := make([]string, 2048)
+	for i := range keys {
+		keys[i] = strconv.Itoa(i)
+	}
+	return keys
+})
+
+// findMasters asks every master that client sends commands to.
+func findMasters(ctx context.Context, client redis.UniversalClient) ([]master, error) {
+	cluster, ok := client.(router)
+	if !ok {
+		m, err := askMaster(ctx, client)
+		return []master{m}, err
+	}
+	for {
+		stop := context.AfterFunc(ctx, func() { cluster.ReloadState(ctx) }) // a hung master may have an heir
+		found, err := askCluster(ctx, cluster)
+		if stop() && err != nil {
+			cluster.ReloadState(ctx)
+		}
+		if !errors.Is(err, errReplica) || ctx.Err() != nil {
+			return found, err
+		}
+		time.Sleep(10 * time.Millisecond) // after a failover, the routes reload in the background
+	}
+}
+
+func askCluster(ctx context.Context, cluster router) ([]master, error) {
+	var nodes []*redis.Client
+	for _, key := range sampleKeys() {
+		node, err := cluster.MasterForKey(ctx, key)
 		if err != nil {
+			return nil, err
+		}
+		if !slices.Contains(nodes, node) {
+			nodes = append(nodes, node)
+		}
+	}
+	found := make([]master, len(nodes))
+	var asking errgroup.Group
+	for i, node := range nodes {
+		asking.Go(func() (err error) {
+			found[i], err = askMaster(ctx, node)
 			return err
-		}
-		if infoField(info, "role") == "slave" {
-			return errReplica
-		}
-		m.id = infoField(info, "run_id")
-		m.at.stream, m.forked.stream = infoField(info, "master_replid"), infoField(info, "master_replid2")
-		m.at.offset, _ = strconv.ParseInt(infoField(info, "master_repl_offset"), 10, 64)
-		m.forked.offset, _ = strconv.ParseInt(infoField(info, "second_repl_offset"), 10, 64)
-		mu.Lock()
-		defer mu.Unlock()
-		found = append(found, m)
-		return nil
+		})
 	}
-	if cluster, ok := client.(interface {
-		ForEachMaster(context.Context, func(context.Context, *redis.Client) error) error
-	}); ok {
-		err = cluster.ForEachMaster(ctx, func(ctx context.Context, node *redis.Client) error { return ask(ctx, node) })
-	} else {
-		err = ask(ctx, client)
+	return found, asking.Wait()
+}
+
+func askMaster(ctx context.Context, server redis.Cmdable) (master, error) {
+	m := master{asked: clock.Now()}
+	info, err := server.Info(ctx).Result()
+	if err == nil && infoField(info, "role") == "slave" {
+		err = errReplica
 	}
-	return found, err
+	m.id = infoField(info, "run_id")
+	m.at.stream, m.forked.stream = infoField(info, "master_replid"), infoField(info, "master_replid2")
+	m.at.offset, _ = strconv.ParseInt(infoField(info, "master_repl_offset"), 10, 64)
+	m.forked.offset, _ = strconv.ParseInt(infoField(info, "second_repl_offset"), 10, 64)
+	return m, err
 }
 
 func infoField(info, name string) string {

@@ -91,7 +91,7 @@ type Claim struct {
 	Ending Ending
 }
 
-// Newest, as NewerThan, ignores every entry.
+// Newest is the NewerThan that ignores every entry.
 const Newest int64 = math.MaxInt64 >> 8
 
 // Status is a Tier's answer to a Claim.

@@ -1,0 +1,225 @@
+package layercache_test
+
+import (
+	"context"
+	"maps"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"example.com/layercache/layered"
+)
+
+func TestGetMany(t *testing.T) {
+	eachMode(t, func(t *testing.T, f *fleet) {
+		db := newDatabase("a", "1", "b", "2", "c", "3")
+		a, b := f.pair(options{LoadMany: db.loadMany})
+		wantGet(t, a, "a", "1")
+		keys := []string{"a", "b", "b", "none", "c", "none", "a"}
+
+		db.fail(errDown)
+		got, err := a.GetMany(t.Context(), keys)
+		if wantIs(t, err, errDown); !maps.Equal(got, map[string]string{"a": "1"}) {
+			t.Fatalf("on error, GetMany = %v", got)
+		}
+		db.fail(nil)
+		for _, c := range []*cache{a, a, b} {
+			if got, err := c.GetMany(t.Context(), keys); err != nil || !maps.Equal(got, db.rows) {
+				t.Fatalf("GetMany = %v, %v", got, err)
+			}
+		}
+		db.wantReads(t, 3)
+	})
+}
+
+func TestGetManyReturnsWhatItHasWhenItsContextEnds(t *testing.T) {
+	f, db := newFleet(t), newDatabase("a", "1", "b", "2")
+	a, b := f.pair(options{Load: db.load})
+	wantGet(t, a, "a", "1")
+	load := db.pauseNext()
+	defer close(load.release)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		<-load.reached
+		cancel()
+	}()
+	got, err := b.GetMany(ctx, []string{"a", "b"})
+	if wantIs(t, err, context.Canceled); !maps.Equal(got, map[string]string{"a": "1"}) {
+		t.Fatalf("GetMany = %v", got)
+	}
+}
+
+// A census is a loader of any integer that counts its calls and keys.
+type census struct{ calls, keys atomic.Int64 }
+
+func (n *census) load(_ context.Context, keys []int) (map[int]int, error) {
+	n.calls.Add(1)
+	n.keys.Add(int64(len(keys)))
+	found := make(map[int]int, len(keys))
+	for _, key := range keys {
+		found[key] = -key
+	}
+	return found, nil
+}
+
+func wantRange(t *testing.T, c *layered.Cache[int, int], n, step int) {
+	keys := make([]int, n)
+	for i := range keys {
+		keys[i] = i * step % n
+	}
+	got, err := c.GetMany(t.Context(), keys)
+	for _, key := range keys {
+		if value, ok := got[key]; err != nil || !ok || value != -key {
+			t.Errorf("key %d: %d, %v, %v", key, value, ok, err)
+			return
+		}
+	}
+}
+
+func TestGetManyOfAHundredThousand(t *testing.T) {
+	eachMode(t, func(t *testing.T, f *fleet) {
+		var n census
+		c := open(f, layered.Options[int, int]{LoadMany: n.load, LocalBytes: 1 << 20})
+		wantRange(t, c, 100_000, 1)
+		if n.calls.Load() != 100 || n.keys.Load() != 100_000 {
+			t.Fatalf("%d calls for %d keys", n.calls.Load(), n.keys.Load())
+		}
+	})
+}
+
+func TestCrossingBatchesLoadEachKeyOnce(t *testing.T) {
+	eachMode(t, func(t *testing.T, f *fleet) {
+		const keys = 3001
+		var n census
+		opts := layered.Options[int, int]{LoadMany: n.load, MaxLoads: 1}
+		a := open(f, opts)
+		b := a
+		if f.client != nil {
+			b = open(f, opts)
+		}
+		var readers sync.WaitGroup
+		readers.Go(func() { wantRange(t, a, keys, 1) })
+		readers.Go(func() { wantRange(t, b, keys, keys-1) })
+		readers.Go(func() { wantRange(t, a, keys, 7) })
+		readers.Go(func() {
+			for key := range 100 {
+				if value, err := b.Get(t.Context(), key); err != nil || value != -key {
+					t.Errorf("Get(%d) = %d, %v", key, value, err)
+				}
+			}
+		})
+		readers.Wait()
+		if n.keys.Load() != keys {
+			t.Fatalf("%d keys were loaded", n.keys.Load())
+		}
+	})
+}
+
+func TestGetManyOfLargeAndSmallValues(t *testing.T) {
+	f := newFleet(t)
+	db := newDatabase("small", "s", "large", strings.Repeat("large ", 1<<18), "noise", noise(200<<10))
+	a, b := f.pair(options{LoadMany: db.loadMany})
+	for _, c := range []*cache{a, b} {
+		if got, err := c.GetMany(t.Context(), []string{"large", "small", "noise"}); err != nil || !maps.Equal(got, db.rows) {
+			t.Fatalf("GetMany gave %d values, %v", len(got), err)
+		}
+	}
+	db.wantReads(t, 1)
+}
+
+func TestLoadersMayReadTheirOwnCache(t *testing.T) {
+	eachMode(t, func(t *testing.T, f *fleet) {
+		var c *cache
+		var loads atomic.Int64
+		c = open(f, options{MaxLoads: 2, Load: func(ctx context.Context, path string) (string, error) {
+			loads.Add(1)
+			if path == "loop" {
+				return c.Get(ctx, path)
+			}
+			if len(path) == 1 {
+				return path, nil
+			}
+			parent, err := c.Get(ctx, path[:len(path)-1])
+			return parent + path[len(path)-1:], err
+		}})
+		var results []<-chan result
+		for i := 1; i < 300; i++ {
+			results = append(results, getLater(t.Context(), c, strconv.Itoa(300-i)))
+		}
+		for i, r := range results {
+			wantResult(t, r, strconv.Itoa(299-i))
+		}
+		if loads.Load() != 299 {
+			t.Errorf("%d loads", loads.Load())
+		}
+		if _, err := c.Get(t.Context(), "loop"); err == nil || !strings.Contains(err.Error(), "key that it is loading") {
+			t.Fatalf("a loader that asks for its own key got %v", err)
+		}
+	})
+}
+
+func TestRefreshHasNoColdMoment(t *testing.T) {
+	eachMode(t, func(t *testing.T, f *fleet) {
+		db := newDatabase("k", "v1")
+		a, b := f.pair(options{Load: db.load})
+		must(t, a.Refresh(t.Context(), "k", "k", "none"))
+		wantGet(t, b, "k", "v1")
+		db.wantReads(t, 2)
+
+		db.fail(errDown)
+		wantIs(t, a.Refresh(t.Context(), "k"), errDown)
+		db.fail(nil)
+		db.set("k", "v2")
+		load, refreshed := db.pauseNext(), make(chan error, 1)
+		go func() { refreshed <- a.Refresh(t.Context(), "k") }()
+		receive(t, load.reached)
+		wantGet(t, a, "k", "v1")
+		wantGet(t, b, "k", "v1")
+		close(load.release)
+		must(t, receive(t, refreshed))
+		wantGet(t, a, "k", "v2")
+		converges(t, b, "k", "v2")
+		db.wantReads(t, 4)
+	})
+}
+
+func TestOneInstanceRevalidatesForAll(t *testing.T) {
+	f, db := newFleet(t), newDatabase("k", "v1")
+	opts := options{Load: db.load, StaleWhileRevalidate: time.Hour, TTLFunc: func(_, value string) time.Duration {
+		return map[string]time.Duration{"v1": time.Millisecond, "v2": time.Hour}[value]
+	}}
+	a, b := f.pair(opts)
+	must(t, a.Set(t.Context(), "k", "v1"))
+	time.Sleep(2 * time.Millisecond)
+	opts.LocalBytes = -1
+	withoutL1 := open(f, opts)
+
+	db.set("k", "v2")
+	load := db.pauseNext()
+	request, end := context.WithCancel(t.Context())
+	wantResult(t, getLater(request, withoutL1, "k"), "v1")
+	end()
+	receive(t, load.reached)
+	wantGet(t, a, "k", "v1")
+	wantGet(t, b, "k", "v1")
+	close(load.release)
+	for _, c := range []*cache{a, b, withoutL1} {
+		converges(t, c, "k", "v2")
+	}
+	db.wantReads(t, 1)
+}
+
+func TestStaleIfErrorComesFromRedisToo(t *testing.T) {
+	f, db := newFleet(t), newDatabase("k", "v1")
+	a, b := f.pair(options{Load: db.load, TTL: time.Millisecond, StaleIfError: time.Hour})
+	wantGet(t, a, "k", "v1")
+	time.Sleep(2 * time.Millisecond)
+	db.fail(errDown)
+	wantGet(t, b, "k", "v1")
+	if got := b.Stats().Reads.Stale; got != 1 {
+		t.Fatalf("Stale = %d", got)
+	}
+}
