@@ -1,0 +1,128 @@
+// Package app is a small monolith that keeps its database behind layercache. Read
+// this file first: it has the caches and the writes. repository.go is plain SQL,
+// and api.go is the JSON API.
+package app
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+
+	"example.com/layercache/layered"
+)
+
+const (
+	// TTL is how long most entries are fresh.
+	TTL = 5 * time.Minute
+
+	// SaleTTL is for shops on sale. It is short so that the demo can watch them expire.
+	SaleTTL = time.Second
+
+	// Jitter is wider than the default, because a sale's shops are all loaded together.
+	Jitter = 0.5
+)
+
+// ShopTTL returns how long a shop is fresh.
+func ShopTTL(_ int64, shop Shop) time.Duration {
+	if shop.OnSale {
+		return SaleTTL
+	}
+	return TTL
+}
+
+// An App is one instance of the shop.
+type App struct {
+	Shops        *layered.Cache[int64, Shop]
+	Tree         *layered.Cache[struct{}, []Category] // a single value needs no key
+	Dictionaries *layered.Cache[string, []Term]
+
+	repo Repository
+}
+
+// New returns an instance that shares entries with all others on store.
+func New(db DB, store layered.Store) (_ *App, err error) {
+	repo := Repository{db}
+	a := &App{repo: repo}
+
+	a.Shops, err = layered.New(layered.Options[int64, Shop]{
+		Name: "shop", Store: store, TTL: TTL,
+		Load: repo.Shop, LoadMany: repo.Shops, NotFound: sql.ErrNoRows,
+
+		TTLFunc: ShopTTL, Jitter: Jitter,
+		// Readers never wait for a shop that has merely expired.
+		StaleWhileRevalidate: time.Minute,
+		// Anyone can make up ids, and remembering each absence would not stop them.
+		Bloom: &layered.Bloom[int64]{Keys: repo.ShopIDs, Expected: 6000},
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	a.Tree, err = layered.New(layered.Options[struct{}, []Category]{
+		Name: "category", Store: store, TTL: TTL,
+		Load: func(ctx context.Context, _ struct{}) ([]Category, error) { return repo.Categories(ctx) },
+	})
+	if err != nil {
+		return nil, errors.Join(err, a.Shops.Close())
+	}
+
+	a.Dictionaries, err = layered.New(layered.Options[string, []Term]{
+		Name: "dictionary", Store: store, TTL: TTL,
+		Load: repo.Dictionary, NotFound: sql.ErrNoRows,
+	})
+	if err != nil {
+		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close())
+	}
+	return a, nil
+}
+
+// Close closes the caches. The store and the database stay open.
+func (a *App) Close() error {
+	return errors.Join(a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close())
+}
+
+// Shop returns a shop, or an error that matches sql.ErrNoRows.
+func (a *App) Shop(ctx context.Context, id int64) (Shop, error) {
+	return a.Shops.Get(ctx, id)
+}
+
+// Categories returns the category tree, which is the caller's to edit.
+func (a *App) Categories(ctx context.Context) ([]Category, error) {
+	return a.Tree.Get(ctx, struct{}{})
+}
+
+// Dictionary returns the terms under code, or an error that matches sql.ErrNoRows.
+func (a *App) Dictionary(ctx context.Context, code string) ([]Term, error) {
+	return a.Dictionaries.Get(ctx, code)
+}
+
+// WarmShops loads shops ahead of their traffic, in one query.
+func (a *App) WarmShops(ctx context.Context, ids ...int64) error {
+	return a.Shops.Refresh(ctx, ids...)
+}
+
+// OpenShop adds a shop.
+func (a *App) OpenShop(ctx context.Context, name string, categoryID int64) (Shop, error) {
+	return a.writeShop(ctx, func(ctx context.Context, tx Tx) (Shop, error) { return tx.InsertShop(ctx, name, categoryID) })
+}
+
+// RenameShop changes a shop's name.
+func (a *App) RenameShop(ctx context.Context, id int64, name string) (Shop, error) {
+	return a.writeShop(ctx, func(ctx context.Context, tx Tx) (Shop, error) { return tx.RenameShop(ctx, id, name) })
+}
+
+// writeShop invalidates inside the transaction, so if Redis cannot be told, the
+// write rolls back. Update keeps readers from storing the old row until the commit.
+func (a *App) writeShop(ctx context.Context, write func(context.Context, Tx) (Shop, error)) (shop Shop, err error) {
+	err = layered.Update(ctx, func(ctx context.Context) error {
+		return a.repo.InTx(ctx, func(tx Tx) error {
+			if shop, err = write(ctx, tx); err != nil {
+				return err
+			}
+			// A new shop is deleted too: that ends its absence and adds it to the Bloom filters.
+			return a.Shops.Delete(ctx, shop.ID)
+		})
+	})
+	return shop, err
+}
