@@ -40,6 +40,7 @@ func (l *link) run(dialDelay time.Duration) {
 		_ = l.server.CloseWrite()
 	})
 	l.write(l.client, replies)
+	l.awaitPassage() // a hang also hides that the server has gone
 	l.proxy.change(l.close)
 	wg.Wait()
 }

@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -171,8 +170,6 @@ func infoField(info any, field string) string {
 	value, _, _ := strings.Cut(rest, "\r")
 	return value
 }
-
-func (s *Server) portArg() string { return strconv.Itoa(s.port) }
 
 func (s *Server) file(name string) string { return filepath.Join(s.dir, name) }
 

@@ -31,10 +31,12 @@ func clients[C redis.UniversalClient](tb testing.TB, client func(testing.TB) C) 
 	return func() redis.UniversalClient { return client(tb) }
 }
 
-// StartReplica starts a replica of s and waits until it is in step.
+// StartReplica starts a replica of s and waits until it is in step. A restart
+// makes it a master.
 func (s *Server) StartReplica() *Server {
 	s.tb.Helper()
-	replica := StartReal(s.tb, "--replicaof", "127.0.0.1", s.portArg())
+	replica := StartReal(s.tb)
+	replica.Do("REPLICAOF", "127.0.0.1", s.port)
 	replica.CatchUp(s)
 	return replica
 }

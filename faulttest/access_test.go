@@ -1,0 +1,154 @@
+package faulttest
+
+import (
+	"context"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"example.com/layercache/internal/redistest"
+	"example.com/layercache/layered"
+)
+
+// documentedRules returns the rules of the manual's two ACL SETUSER commands.
+func documentedRules(t *testing.T) (everywhere, onCluster []string) {
+	t.Helper()
+	manual, err := os.ReadFile("../docs/outages.md")
+	must(t, err)
+	commands := regexp.MustCompile(`(?m)^ACL SETUSER cache (.*)`).FindAllStringSubmatch(string(manual), -1)
+	wantEqual(t, "ACL commands in the manual", len(commands), 2)
+	return strings.Fields(commands[0][1]), strings.Fields(commands[1][1])
+}
+
+// addUser makes the user that the manual describes, with further rules.
+func addUser(t *testing.T, server *redistest.Server, rules ...string) {
+	t.Helper()
+	documented, _ := documentedRules(t)
+	command := []any{"ACL", "SETUSER", "cache"}
+	for _, rule := range append(documented, rules...) {
+		command = append(command, rule)
+	}
+	server.Do(command...)
+}
+
+func userClient(t *testing.T, server *redistest.Server, password string) *redis.Client {
+	rdb := redis.NewClient(&redis.Options{Addr: server.Addr(), Username: "cache", Password: password})
+	t.Cleanup(func() { _ = rdb.Close() })
+	return rdb
+}
+
+// exercise makes every kind of call to Redis, and wants each to work.
+func exercise(t *testing.T, a, b *instance) {
+	t.Helper()
+	slow := a.db.stopNextLoad("awaited")
+	holder := a.getLater("awaited")
+	receive(t, "the load", slow.reached)
+	waiter := b.getLater("awaited")
+
+	keys := append(eachKey(""), "updated")
+	b.warm(keys...)
+	a.wantCached(keys...)
+	rewriteEach(a, "")
+	must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+		defer a.db.change("updated")
+		return a.Delete(ctx, "updated")
+	}))
+	b.wantCurrentAfterLag(keys...) // long enough for the lease to be renewed
+
+	close(slow.open)
+	wantEqual(t, "the waiter's value", waiter(), holder())
+	must(t, a.Refresh(t.Context(), keys...))
+	must(t, a.Clear(t.Context()))
+	wantEqual(t, "failed calls", a.Stats().Store.Errors+b.Stats().Store.Errors, 0)
+}
+
+func TestDocumentedACLSuffices(t *testing.T) {
+	t.Parallel()
+	server, db := redistest.StartReal(t), newDatabase()
+	addUser(t, server)
+	exercise(t, join(t, db, userClient(t, server, "secret")), join(t, db, userClient(t, server, "secret")))
+}
+
+func TestDocumentedACLSufficesOnCluster(t *testing.T) {
+	t.Parallel()
+	cluster, db := redistest.StartCluster(t, 0), newDatabase()
+	_, rules := documentedRules(t)
+	for _, master := range cluster.Masters {
+		addUser(t, master, rules...)
+	}
+	user := func() *instance {
+		rdb := redis.NewClusterClient(&redis.ClusterOptions{Addrs: []string{cluster.Masters[0].Addr()}, Username: "cache", Password: "secret"})
+		t.Cleanup(func() { _ = rdb.Close() })
+		return join(t, db, rdb)
+	}
+	a := user()
+	exercise(t, a, user())
+
+	slot, from := cluster.Slot(redisKey("moving"))
+	cluster.Migrate(slot, cluster.Masters[from], cluster.Masters[(from+1)%3], func() { a.rewrite("moving") })
+}
+
+func TestDeniedAccessIsNamed(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		password string
+		rules    []string
+		cause    string
+	}{
+		"wrong password": {"wrong", nil, "password"},
+		"no scripts":     {"secret", []string{"-@scripting"}, "'evalsha'"},
+		"no INFO":        {"secret", []string{"-info"}, "'info'"},
+		"no keys":        {"secret", []string{"resetkeys"}, "~prefix:*"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := startPair(t)
+			addUser(t, p.server, tc.rules...)
+			denied := launch(t, p.db, userClient(t, p.server, tc.password))
+			denied.awaitLog(tc.cause)
+
+			// A write either says why it failed, or works: it does not need INFO.
+			p.near.warm("written")
+			p.db.change("written")
+			if err := denied.Delete(t.Context(), "written"); err == nil {
+				p.newcomer().wantCurrent("written")
+			} else if wantUnavailable(t, err); !strings.Contains(strings.ToLower(err.Error()), tc.cause) {
+				t.Errorf("error %q does not name the cause, %q", err, tc.cause)
+			}
+
+			denied.warm("k")
+			p.near.rewrite("k")
+			denied.wantCurrentAfterLag("k")
+
+			addUser(t, p.server, ">"+tc.password)
+			denied.awaitUp()
+		})
+	}
+}
+
+func TestDeniedChannelsAreNamed(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	addUser(t, p.server, "resetchannels")
+	denied := launch(t, p.db, userClient(t, p.server, "secret"))
+	denied.awaitLog("&prefix:*")
+
+	denied.warm("unheard")
+	p.near.rewrite("unheard")
+	denied.wantCurrentAfterLag("unheard")
+
+	p.near.warm("unsent")
+	denied.rewrite("unsent")
+	p.near.wantCurrentAfterLag("unsent")
+}
+
+func (in *instance) awaitLog(text string) {
+	in.t.Helper()
+	redistest.Await(in.t, "a log line that says "+text, func() bool {
+		return slices.ContainsFunc(in.log.lines(), func(line string) bool { return strings.Contains(strings.ToLower(line), text) })
+	})
+}

@@ -1,0 +1,348 @@
+package faulttest
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/layercache/layered"
+	"example.com/layercache/redisstore"
+)
+
+var errDatabase = errors.New("the database failed")
+
+// An actor is one life of an instance in a checked run.
+type actor struct {
+	*run
+	name    string
+	store   *redisstore.Store
+	cache   *layered.Cache[int, row]
+	closed  atomic.Bool
+	writers chan struct{} // fewer than its workers, so that reads go on while writes hang
+
+	mu          sync.Mutex
+	floor       [ledgerKeys]int // that P2 sets
+	undelivered []change        // that the cache may still be retrying
+}
+
+// An operation happens weight times in every sum of the weights.
+type operation struct {
+	name   string
+	weight int
+	write  bool
+	do     func(*actor, *rand.Rand, event)
+}
+
+var operations = []operation{
+	{"Get", 14000, false, (*actor).get},
+	{"GetOrLoad", 2000, false, (*actor).getOrLoad},
+	{"GetIfPresent", 1500, false, (*actor).getIfPresent},
+	{"GetMany", 1000, false, (*actor).getMany},
+	{"Get, soon cancelled", 300, false, (*actor).getInHaste},
+	{"Refresh", 200, false, (*actor).refresh},
+	{"Delete", 400, true, (*actor).delete},
+	{"GetOrLoad, overtaken", 100, true, (*actor).overtake},
+	{"Set", 250, true, (*actor).set},
+	{"Update", 150, true, (*actor).update},
+	{"InvalidateTags", 99, true, (*actor).invalidateTags},
+	{"Clear", 1, true, (*actor).clear},
+}
+
+// pick returns a key of the wanted kind. A few keys are hot, so that reads race
+// with writes. Most are cold, so that no later write hides a stale entry.
+func pick(rng *rand.Rand, wanted func(key int) bool) int {
+	for {
+		if key := int(math.Pow(ledgerKeys, rng.Float64())); wanted(key) {
+			return key
+		}
+	}
+}
+
+func pickSome(rng *rand.Rand, most int, wanted func(key int) bool) []int {
+	keys := make([]int, 1+rng.IntN(most))
+	for i := range keys {
+		keys[i] = pick(rng, wanted)
+	}
+	return keys
+}
+
+func anyKey(int) bool          { return true }
+func notSettable(key int) bool { return !settable(key) }
+
+func (a *actor) loadMany(_ context.Context, keys []int) (rows map[int]row, err error) {
+	if rand.IntN(200) == 0 {
+		err = errDatabase
+	}
+	rows = map[int]row{}
+	for _, key := range keys {
+		if version := a.ledger.load(a.name, key, err); !absent(key, version) {
+			rows[key] = rowAt(key, version)
+		}
+	}
+	// The loader dawdles after it has read, which is when writes overtake it.
+	switch n := rand.IntN(4000); {
+	case n == 0:
+		time.Sleep(rand.N(2 * a.ledger.maxLag))
+	case n < 200:
+		time.Sleep(rand.N(3 * time.Millisecond))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+func (a *actor) load(ctx context.Context, key int) (row, error) {
+	rows, err := a.loadMany(ctx, []int{key})
+	if _, found := rows[key]; !found && err == nil {
+		err = layered.ErrNotFound
+	}
+	return rows[key], err
+}
+
+func (a *actor) floors(key int) floors {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return floors{p2: a.floor[key], p3: a.ledger.settled(key)}
+}
+
+// read judges one read of key.
+func (a *actor) read(e event, key int, get func() (row, error)) {
+	f := a.floors(key)
+	r, err := get()
+	a.observe(e, key, f, r, err)
+}
+
+func (a *actor) observe(e event, key int, f floors, r row, err error) {
+	switch {
+	case err == nil:
+		a.report(key, a.ledger.judge(e, key, f, &r))
+		r.scribble()
+	case errors.Is(err, layered.ErrNotFound):
+		a.report(key, a.ledger.judge(e, key, f, nil))
+	default:
+		a.excuse(e, key, err, errDatabase)
+	}
+}
+
+// excuse fails the run unless err is nil or one that the call may return.
+func (a *actor) excuse(e event, key int, err error, allowed ...error) {
+	for _, cause := range allowed {
+		if errors.Is(err, cause) {
+			return
+		}
+	}
+	if err != nil && (!errors.Is(err, layered.ErrClosed) || !a.closed.Load()) {
+		e.err = err
+		a.report(key, errors.New("unexpected error: "+e.String()))
+	}
+}
+
+func (a *actor) get(rng *rand.Rand, e event) {
+	key := pick(rng, anyKey)
+	a.read(e, key, func() (row, error) { return a.cache.Get(a.ctx, key) })
+}
+
+func (a *actor) getOrLoad(rng *rand.Rand, e event) {
+	key := pick(rng, anyKey)
+	a.read(e, key, func() (row, error) { return a.cache.GetOrLoad(a.ctx, key, a.load) })
+}
+
+func (a *actor) getInHaste(rng *rand.Rand, e event) {
+	key := pick(rng, anyKey)
+	ctx, cancel := context.WithTimeout(a.ctx, time.Duration(rng.IntN(500))*time.Microsecond)
+	defer cancel()
+	f := a.floors(key)
+	if r, err := a.cache.Get(ctx, key); !errors.Is(err, context.DeadlineExceeded) {
+		a.observe(e, key, f, r, err)
+	}
+}
+
+func (a *actor) getIfPresent(rng *rand.Rand, e event) {
+	key := pick(rng, anyKey)
+	f := a.floors(key)
+	if r, present, err := a.cache.GetIfPresent(a.ctx, key); present {
+		a.observe(e, key, f, r, err)
+	} else {
+		a.excuse(e, key, err)
+	}
+}
+
+func (a *actor) getMany(rng *rand.Rand, e event) { a.readAll(e, pickSome(rng, 6, anyKey)) }
+
+// sweep reads every key, to find stale entries that the traffic would not read.
+func (a *actor) sweep() {
+	const batch = 256
+	for first := 0; first < ledgerKeys; first += batch {
+		keys := make([]int, batch)
+		for i := range keys {
+			keys[i] = first + i
+		}
+		a.readAll(event{began: a.ledger.now(), who: a.name, what: "sweep"}, keys)
+	}
+}
+
+func (a *actor) readAll(e event, keys []int) {
+	before := map[int]floors{}
+	for _, key := range keys {
+		before[key] = a.floors(key)
+	}
+	rows, err := a.cache.GetMany(a.ctx, keys)
+	for key, f := range before {
+		switch r, found := rows[key]; {
+		case found:
+			a.observe(e, key, f, r, nil)
+		case err == nil:
+			a.observe(e, key, f, r, layered.ErrNotFound)
+		default:
+			a.excuse(e, key, err, errDatabase)
+		}
+	}
+}
+
+func (a *actor) refresh(rng *rand.Rand, e event) {
+	keys := pickSome(rng, 2, anyKey)
+	a.excuse(e, keys[0], a.cache.Refresh(a.ctx, keys...), errDatabase, layered.ErrUnavailable)
+}
+
+func (a *actor) commit(keys ...int) []change {
+	changes := make([]change, len(keys))
+	for i, key := range keys {
+		changes[i] = a.ledger.commit(key)
+	}
+	return changes
+}
+
+// wrote raises the floors that a write has earned. One that Redis did not
+// confirm binds this instance at once, and the others after its retry.
+func (a *actor) wrote(e event, changes []change, confirmed bool, err error) {
+	a.excuse(e, changes[0].key, err, layered.ErrUnavailable)
+	e.err = err
+	a.ledger.note(e, changes)
+	if err != nil {
+		a.failedWrites.Add(1)
+	}
+	if errors.Is(err, layered.ErrClosed) {
+		return
+	}
+
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, c := range changes {
+		a.floor[c.key] = max(a.floor[c.key], c.version)
+	}
+	if confirmed {
+		a.ledger.acknowledge(changes)
+	} else {
+		a.undelivered = append(a.undelivered, changes...)
+	}
+	if len(a.undelivered) > 0 && a.cache.Stats().Invalidations.Pending == 0 && !a.closed.Load() {
+		a.ledger.acknowledge(a.undelivered)
+		a.undelivered = nil
+	}
+}
+
+func (a *actor) delete(rng *rand.Rand, e event) { a.rewrite(e, pickSome(rng, 2, notSettable)...) }
+
+func (a *actor) rewrite(e event, keys ...int) {
+	changes := a.commit(keys...)
+	err := a.cache.Delete(a.ctx, keys...)
+	a.wrote(e, changes, err == nil, err)
+}
+
+// overtake has some instance write a cold key in the middle of its load. Chance
+// does that only to hot keys, where the next write soon hides a stale fill.
+func (a *actor) overtake(rng *rand.Rand, e event) {
+	key := rng.IntN(ledgerKeys)
+	if settable(key) {
+		key--
+	}
+	reached, overtaken := make(chan struct{}), make(chan struct{})
+	reach := sync.OnceFunc(func() { close(reached) })
+	load := func(ctx context.Context, key int) (row, error) {
+		r, err := a.load(ctx, key)
+		reach()
+		<-overtaken
+		return r, err
+	}
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		defer reach()
+		a.read(e, key, func() (row, error) { return a.cache.GetOrLoad(a.ctx, key, load) })
+	})
+	<-reached
+	writer := a.actors[rng.IntN(instances)].Load()
+	writer.rewrite(event{began: a.ledger.now(), who: writer.name, what: "Delete"}, key)
+	close(overtaken)
+	reader.Wait()
+}
+
+// set is the single writer of a settable key, and sometimes deletes instead.
+func (a *actor) set(rng *rand.Rand, e event) {
+	key := pick(rng, settable)
+	for !a.ledger.keys[key].writer.TryLock() {
+		key = pick(rng, settable)
+	}
+	defer a.ledger.keys[key].writer.Unlock()
+	changes := a.commit(key)
+	var err error
+	if rng.IntN(4) == 0 {
+		e.what, err = "Delete", a.cache.Delete(a.ctx, key)
+	} else {
+		r := rowAt(key, changes[0].version)
+		err = a.cache.Set(a.ctx, key, r)
+		r.scribble()
+	}
+	a.wrote(e, changes, err == nil, err)
+}
+
+// pickGroup returns a tag and its keys, which are all of one kind.
+func pickGroup(rng *rand.Rand) (tag string, keys []int) {
+	first := pick(rng, taggable) % groups
+	for key := first; key < ledgerKeys; key += groups {
+		keys = append(keys, key)
+	}
+	return groupTag(first), keys
+}
+
+func (a *actor) invalidateTags(rng *rand.Rand, e event) {
+	tag, keys := pickGroup(rng)
+	changes := a.commit(keys...)
+	err := a.cache.InvalidateTags(a.ctx, tag)
+	a.wrote(e, changes, err == nil, err)
+}
+
+func (a *actor) clear(rng *rand.Rand, e event) {
+	changes := a.commit(pickSome(rng, 200, notSettable)...)
+	err := a.cache.Clear(a.ctx)
+	a.wrote(e, changes, err == nil, err)
+}
+
+// update invalidates first and commits afterwards, as a transaction does.
+func (a *actor) update(rng *rand.Rand, e event) {
+	var changes []change
+	keys := pickSome(rng, 2, notSettable)
+	err := layered.Update(a.ctx, func(ctx context.Context) error {
+		err := a.cache.Delete(ctx, keys...)
+		if err == nil && rng.IntN(4) == 0 {
+			tag, tagged := pickGroup(rng)
+			keys, err = append(keys, tagged...), a.cache.InvalidateTags(ctx, tag)
+		}
+		if err == nil {
+			time.Sleep(time.Duration(rng.IntN(4)/3) * time.Millisecond)
+			changes = a.commit(keys...)
+		}
+		return err
+	})
+	if err != nil {
+		a.failedWrites.Add(1)
+		a.excuse(e, keys[0], err, layered.ErrUnavailable)
+		return
+	}
+	// Update does not say whether its marks were lifted; Stats does.
+	a.wrote(e, changes, false, nil)
+}

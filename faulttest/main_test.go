@@ -1,0 +1,23 @@
+package faulttest
+
+import (
+	"flag"
+	"os"
+	"testing"
+
+	"github.com/redis/go-redis/v9/logging"
+)
+
+func TestMain(m *testing.M) {
+	logging.Disable() // go-redis reports every failed dial
+	if addr := os.Getenv(childEnv); addr != "" {
+		runChild(addr)
+		return
+	}
+	// These tests mostly wait, so run more of them at once than there are
+	// cores. A -parallel on the command line is parsed later and wins.
+	if err := flag.Set("test.parallel", "20"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}

@@ -1,0 +1,132 @@
+package faulttest
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"example.com/layercache/internal/redistest"
+	"example.com/layercache/layered"
+)
+
+func TestFullServerWithoutEviction(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	keys := []string{"deleted", "tagged", "set", "updated", "cleared"}
+	p.far.warm(keys...)
+	p.server.Do("SCRIPT", "FLUSH") // scripts must load on a full server too
+	p.server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
+	p.server.Do("CONFIG", "SET", "maxmemory", "1")
+
+	p.near.wantCached(keys...)
+	p.near.wantCurrent("cold")
+
+	p.near.rewrite("deleted")
+	p.db.change("tagged", "set")
+	must(t, p.near.InvalidateTags(t.Context(), "tagged"))
+	if err := writes["Set"](p.near, "set"); !errors.Is(err, layered.ErrUnavailable) {
+		must(t, err) // the value may not fit, but the old one must go
+	}
+	must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+		defer p.db.change("updated")
+		return p.near.Delete(ctx, "updated")
+	}))
+	p.newcomer().wantCurrent(keys...)
+	p.far.wantCurrentAfterLag(keys...)
+
+	p.db.change("cleared")
+	must(t, p.near.Clear(t.Context()))
+	p.newcomer().wantCurrent(keys...)
+
+	p.server.Do("CONFIG", "SET", "maxmemory", "0")
+	p.near.wantCurrent("roomy")
+	p.far.wantCached("roomy")
+}
+
+func TestFullServerThatEvicts(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	p.server.Do("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
+	p.server.Do("CONFIG", "SET", "maxmemory", "4mb")
+	rdb, ballast := p.server.Client(t), strings.Repeat("x", 32<<10)
+	keys := numbered("k", 300)
+	for i, key := range keys {
+		p.far.wantCurrent(key)
+		p.db.change(key)
+		must(t, writes[[]string{"Delete", "InvalidateTags"}[i%2]](p.near, key))
+		rdb.Set(t.Context(), "ballast:"+key, ballast, 0)
+	}
+	if p.server.Info("evicted_keys") == "0" {
+		t.Fatal("the server evicted nothing")
+	}
+	p.newcomer().wantCurrent(keys...)
+	p.far.wantCurrentAfterLag(keys...)
+}
+
+// Tags and Clear leave entries in Redis, and only the record says they are void.
+func TestEvictedRecordRevivesNothing(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"InvalidateTags", "Clear"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := startPair(t)
+			keys := []string{"a", "b", "c"} // one for each reader, which mends what it reads
+			p.far.warm(keys...)
+			p.proxy.HangFeed()
+			p.db.change(keys...)
+			for _, key := range keys {
+				must(t, writes[name](p.near, key))
+			}
+			wantEqual[any](t, "records evicted", p.server.Do("DEL", recordKey), int64(1))
+
+			p.newcomer().wantCurrent("a")
+			p.far.wantCurrentAfterLag("b")
+			p.near.wantCurrent("c")
+		})
+	}
+}
+
+func TestScriptFlush(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	for name, write := range writes {
+		p.server.Do("SCRIPT", "FLUSH")
+		p.near.wantCurrent(name)
+		p.server.Do("SCRIPT", "FLUSH")
+		p.newcomer().wantCached(name)
+		p.server.Do("SCRIPT", "FLUSH")
+		p.db.change(name)
+		must(t, write(p.near, name))
+		p.newcomer().wantCurrent(name)
+	}
+	wantEqual(t, "failed calls", p.near.Stats().Store.Errors, 0)
+}
+
+func TestFlushAllEmptiesEveryL1(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	p.near.warm("a", "b")
+	p.far.warm("a", "b")
+	p.db.change("a", "b") // the flush is the only invalidation
+	p.server.Do("FLUSHALL")
+	time.Sleep(maxLag)
+	p.near.wantCurrent("a")
+	p.far.wantCurrent("b")
+	p.far.wantCached("a")
+	wantEqual(t, "failed calls", p.near.Stats().Store.Errors+p.far.Stats().Store.Errors, 0)
+}
+
+// wantExpiries fails the test if a key other than the record has no expiry.
+func wantExpiries(t *testing.T, server *redistest.Server) {
+	t.Helper()
+	const script = `local found = {}
+		for _, key in ipairs(redis.call('KEYS', '*')) do
+			if key ~= ARGV[1] and redis.call('PTTL', key) == -1 then table.insert(found, key) end
+		end
+		return found`
+	if keys := server.Do("EVAL", script, 0, recordKey).([]any); len(keys) > 0 {
+		t.Errorf("keys without an expiry: %q", keys)
+	}
+}
