@@ -67,7 +67,7 @@ func (c *Codec[K]) add(t reflect.Type, offset uintptr, path string) (shape strin
 	case f.kind == reflect.Struct:
 		return c.addStruct(t, offset, path)
 	default:
-		return "", fmt.Errorf("%s is a %s: use strings, integers, bools, or arrays and structs of them", path, t)
+		return "", fmt.Errorf("%s has type %s: use strings, integers, bools, or arrays and structs of them", path, t)
 	}
 	c.fields = append(c.fields, f)
 	if f.kind != reflect.String {

@@ -6,7 +6,6 @@ import (
 	"math"
 	"math/big"
 	"reflect"
-	"strconv"
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
@@ -36,13 +35,9 @@ const (
 )
 
 // value writes v, which is addressable and of n's type.
-func (e *encoder) value(n *node, v reflect.Value, t trail) (err error) {
-	switch {
-	case n.method != nil:
+func (e *encoder) value(n *node, v reflect.Value, t trail) error {
+	if n.method != nil {
 		return e.marshaler(n.method, v)
-	case isNil(v):
-		e.buf = append(e.buf, cborNull)
-		return nil
 	}
 	switch v.Kind() {
 	case reflect.Struct:
@@ -52,20 +47,27 @@ func (e *encoder) value(n *node, v reflect.Value, t trail) (err error) {
 	case reflect.Array:
 		return e.elements(n, v, t)
 	case reflect.Pointer, reflect.Slice, reflect.Map:
-		if t, err = t.enter(v); err != nil {
-			return err
-		}
-	}
-	switch v.Kind() {
-	case reflect.Pointer:
-		return e.pointer(n, v, t)
-	case reflect.Slice:
-		return e.elements(n, v, t)
-	case reflect.Map:
-		return e.pairs(n, v, t)
+		return e.reference(n, v, t)
 	}
 	e.scalar(v)
 	return nil
+}
+
+func (e *encoder) reference(n *node, v reflect.Value, t trail) error {
+	if v.IsNil() {
+		e.buf = append(e.buf, cborNull)
+		return nil
+	}
+	switch t, err := t.enter(v); {
+	case err != nil:
+		return err
+	case v.Kind() == reflect.Pointer:
+		return e.pointer(n, v, t)
+	case v.Kind() == reflect.Slice:
+		return e.elements(n, v, t)
+	default:
+		return e.pairs(n, v, t)
+	}
 }
 
 func (e *encoder) pointer(n *node, v reflect.Value, t trail) error {
@@ -124,16 +126,12 @@ func (e *encoder) fields(n *node, v reflect.Value, t trail) error {
 	}
 	for i := range n.fields {
 		f := &n.fields[i]
-		fv, err := v.FieldByIndexErr(f.index)
-		switch {
-		case err != nil:
-			continue // behind a nil embedded pointer
-		case n.toArray:
-		case f.intName:
-			name, _ := strconv.ParseInt(f.name, 10, 64) // checked by addField
-			e.int(name)
-		default:
-			appendString(e, majorText, f.name)
+		fv, ok := f.in(v)
+		if !ok {
+			continue
+		}
+		if !n.toArray {
+			e.buf = append(e.buf, f.label...)
 		}
 		if err := e.value(f.node, fv, t); err != nil {
 			return err

@@ -21,7 +21,7 @@ func fingerprint(codec string, t reflect.Type, s *schema) uint64 {
 type describer struct {
 	w      io.Writer
 	schema *schema
-	open   map[reflect.Type]int // the types met so far, numbered, so that recursion ends
+	seen   map[reflect.Type]int // the types met so far, numbered, so that recursion ends
 }
 
 func (d describer) describe(t reflect.Type) {
@@ -34,12 +34,12 @@ func (d describer) describe(t reflect.Type) {
 		fmt.Fprint(d.w, typeName(t))
 		return
 	}
-	if t.Kind() > reflect.Complex128 && t.Kind() != reflect.String {
-		if i, ok := d.open[t]; ok {
+	if !isNumeric(t.Kind()) && t.Kind() != reflect.String {
+		if i, ok := d.seen[t]; ok {
 			fmt.Fprintf(d.w, "#%d", i)
 			return
 		}
-		d.open[t] = len(d.open)
+		d.seen[t] = len(d.seen)
 	}
 	fmt.Fprintf(d.w, "%s(", t.Kind())
 	switch t.Kind() {
@@ -73,9 +73,9 @@ func typeName(t reflect.Type) string {
 var standardRoots = strings.Fields(`archive bufio bytes container context crypto database encoding go
 	hash html image internal io log math mime net os reflect regexp runtime strings sync text time unique weak`)
 
-// isStandard reports whether t is a type of the standard library. A generic
-// one such as sql.Null[T] is not counted, as its fields may be the user's.
+// isStandard reports whether t is a struct of the standard library. sql.Null[T]
+// is not counted, as T may be the user's.
 func isStandard(t reflect.Type) bool {
 	root, _, _ := strings.Cut(t.PkgPath(), "/")
-	return slices.Contains(standardRoots, root) && (root != "database" || !strings.Contains(t.Name(), "["))
+	return t.Kind() == reflect.Struct && slices.Contains(standardRoots, root) && !strings.HasPrefix(typeName(t), "database/sql.Null[")
 }

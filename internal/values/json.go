@@ -92,7 +92,7 @@ func checkJSON(n *node, v reflect.Value, t trail) (err error) {
 			return errJSONOffset
 		}
 		for i := 0; i < len(n.fields) && err == nil; i++ {
-			if fv, absent := v.FieldByIndexErr(n.fields[i].index); absent == nil {
+			if fv, ok := n.fields[i].in(v); ok {
 				err = checkJSON(n.fields[i].node, fv, t)
 			}
 		}

@@ -66,7 +66,7 @@ func (p *Plan[V]) Size(v *V, encodedLen int) int64 {
 	if p.Clone == nil {
 		s.seen = map[reference]bool{}
 	}
-	s.add(reflect.ValueOf(v).Elem(), false)
+	s.add(reflect.ValueOf(v).Elem())
 	if s.partial {
 		return max(s.bytes, opaqueFactor*int64(encodedLen))
 	}

@@ -2,13 +2,11 @@ package values
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"math/big"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -43,10 +41,9 @@ type node struct {
 
 type field struct {
 	*node
-	index   []int
-	path    string
-	name    string
-	intName bool // tagged cbor:",keyasint"
+	index []int
+	path  string
+	label string // the name it is stored under, in CBOR
 }
 
 func newSchema(t reflect.Type, json bool) *schema {
@@ -174,82 +171,5 @@ func (s *schema) mapParts(n *node, path string) error {
 	if s.json && n.elem.needsAddress() {
 		return refuse(path, "has values with a marshal method on the pointer, which encoding/json does not call in a map", "hold pointers in the map")
 	}
-	return nil
-}
-
-// addFields adds to n the fields of the last of structs, each of which is embedded in the one before.
-func (s *schema) addFields(n *node, structs []reflect.Type, index []int, path string) error {
-	for sf := range structs[len(structs)-1].Fields() {
-		f := field{index: slices.Concat(index, sf.Index), path: path + "." + sf.Name}
-		tag := sf.Tag.Get("json")
-		if !s.json {
-			tag = cmp.Or(sf.Tag.Get("cbor"), tag)
-		}
-		name, rest, _ := strings.Cut(tag, ",")
-		options := strings.Split(rest, ",")
-		inner, indirect := sf.Type, sf.Type.Kind() == reflect.Pointer
-		if indirect {
-			inner = inner.Elem()
-		}
-		embedded := sf.Anonymous && inner.Kind() == reflect.Struct
-		inline := embedded && name == ""
-
-		var err error
-		switch skipped := tag == "-" || !sf.IsExported() && !embedded; {
-		case skipped && (sf.Name == "_" || sf.Type.Size() == 0 || sf.Tag.Get("cbor") == "-"):
-			// Nothing is lost, or the loss is asked for.
-		case skipped:
-			err = s.refuseSkipped(sf, f.path)
-		case inline && (indirect && n.toArray || slices.Contains(structs, inner)),
-			!sf.IsExported() && (indirect || !inline):
-			err = refuse(f.path, "is embedded in a way that cannot be decoded", "give the field an exported name")
-		case inline:
-			err = s.addFields(n, append(slices.Clip(structs), inner), f.index, f.path)
-			if err != nil && ownMethod(inner) != nil {
-				err = refuse(f.path, "is embedded, so its marshal methods cannot be used", "give the field a name")
-			}
-		case s.json && slices.Contains(options, "omitempty") && (sf.Type.Kind() == reflect.Slice || sf.Type.Kind() == reflect.Map):
-			err = refuse(f.path, "is tagged omitempty, so JSON would turn empty into nil", "write omitzero instead, use the default codec")
-		default:
-			f.name, f.intName = cmp.Or(name, sf.Name), !s.json && slices.Contains(options, "keyasint")
-			if f.node, err = s.node(sf.Type, f.path); err == nil {
-				err = n.addField(f)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s *schema) refuseSkipped(sf reflect.StructField, path string) error {
-	const drop = `tag it cbor:"-" to drop it`
-	switch {
-	case strings.HasPrefix(sf.Type.PkgPath(), "google.golang.org/protobuf/"):
-		return errors.New(path + " belongs to a protobuf message: set a Codec that calls proto.Marshal and proto.Unmarshal")
-	case !sf.IsExported():
-		return refuse(path, "is unexported and would be lost", "export it, "+drop+", give its struct MarshalBinary and UnmarshalBinary")
-	case s.json:
-		return refuse(path, `is tagged json:"-" and would be lost`, "remove the tag, also "+drop)
-	default:
-		return refuse(path, `is tagged json:"-" and would be lost`, fmt.Sprintf("also tag it cbor:%q to keep it, %s", sf.Name, drop))
-	}
-}
-
-func (n *node) addField(f field) error {
-	if f.intName {
-		i, err := strconv.Atoi(f.name)
-		if err != nil {
-			return refuse(f.path, "is tagged keyasint", "give it a number")
-		}
-		f.name = strconv.Itoa(i)
-	}
-	for _, other := range n.fields {
-		if other.name == f.name && other.intName == f.intName {
-			return refuse(f.path, fmt.Sprintf("and %s are both stored as %q, so one would be lost", other.path, f.name), "give one another name in its tag")
-		}
-	}
-	n.fields = append(n.fields, f)
 	return nil
 }
