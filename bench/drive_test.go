@@ -2,6 +2,7 @@ package bench
 
 import (
 	"context"
+	"flag"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -10,6 +11,15 @@ import (
 
 	"golang.org/x/sync/errgroup"
 )
+
+// The usual second for each row would make a complete run too long. An explicit
+// -benchtime still wins.
+func init() {
+	testing.Init()
+	if err := flag.Set("test.benchtime", "500ms"); err != nil {
+		panic(err)
+	}
+}
 
 // A workload is calls made by concurrent callers, in rounds. One iteration of a
 // benchmark is a round, so that even -benchtime 1x measures and verifies.
