@@ -20,7 +20,13 @@ func TestFullServerWithoutEviction(t *testing.T) {
 	p.server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 	p.server.Do("CONFIG", "SET", "maxmemory", "1")
 
-	p.near.wantCached(keys...)
+	newcomer := func() *instance { // a full Redis 8 refuses SUBSCRIBE, so its feed may be down
+		in := launch(t, p.db, p.server.Client(t))
+		redistest.Await(t, "the store to be up", func() bool { return in.Stats().Store.Up })
+		return in
+	}
+
+	newcomer().wantCached(keys...)
 	p.near.wantCurrent("cold")
 
 	p.near.rewrite("deleted")
@@ -33,14 +39,16 @@ func TestFullServerWithoutEviction(t *testing.T) {
 		defer p.db.change("updated")
 		return p.near.Delete(ctx, "updated")
 	}))
-	p.newcomer().wantCurrent(keys...)
+	newcomer().wantCurrent(keys...)
 	p.far.wantCurrentAfterLag(keys...)
 
 	p.db.change("cleared")
 	must(t, p.near.Clear(t.Context()))
-	p.newcomer().wantCurrent(keys...)
+	last := newcomer()
+	last.wantCurrent(keys...)
 
 	p.server.Do("CONFIG", "SET", "maxmemory", "0")
+	last.awaitUp()
 	p.near.wantCurrent("roomy")
 	p.far.wantCached("roomy")
 }

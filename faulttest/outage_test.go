@@ -6,7 +6,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
@@ -134,8 +133,8 @@ func TestCloseReportsUndeliveredInvalidations(t *testing.T) {
 	wantUnavailable(t, p.far.Close())
 }
 
+// Not parallel: its ten thousand readers would stall the other tests' probes.
 func TestLoadsAreBoundedDuringAnOutage(t *testing.T) {
-	t.Parallel()
 	const maxLoads, queue, excess = 4, 10_000, 50
 	var started atomic.Int64
 	release := make(chan struct{})
@@ -154,18 +153,12 @@ func TestLoadsAreBoundedDuringAnOutage(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	var readers sync.WaitGroup
 	var shed atomic.Int64
-	read := func(key string) {
+	for _, key := range numbered("k", maxLoads+queue+excess) {
 		readers.Go(func() {
 			if _, err := in.Get(ctx, key); errors.Is(err, layered.ErrOverloaded) {
 				shed.Add(1)
 			}
 		})
-	}
-	for i, key := range numbered("k", maxLoads+queue+excess) {
-		read(key)
-		if i%100 == 0 {
-			time.Sleep(10 * time.Millisecond) // leave the other tests some processor
-		}
 	}
 	redistest.Await(t, "the queue to overflow", func() bool { return shed.Load() >= excess })
 	wantEqual(t, "queued keys", in.Stats().Loads.Queued, queue)

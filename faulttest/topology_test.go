@@ -103,16 +103,47 @@ func TestClusterFailoverUnderLoad(t *testing.T) {
 	join(t, db, cluster.Client(t), other).wantCached(keys...)
 }
 
-func TestClusterMasterCrashUnderLoad(t *testing.T) {
+// deaths are the ways for a master to go: with its connections closed, or, as
+// when its host loses power, in silence.
+var deaths = map[string]func(*redistest.Process){"killed": (*redistest.Process).Kill, "hung": (*redistest.Process).Pause}
+
+func TestClusterMasterDiesUnderLoad(t *testing.T) {
 	t.Parallel()
-	cluster := redistest.StartCluster(t, 1)
-	r := startLoad(t, cluster.Client)
-	_, i := cluster.Slot(redisKey("1"))
-	r.ledger.noteFault("master killed")
-	cluster.Masters[i].Kill()
-	cluster.AwaitPromotion(cluster.Replicas[i])
+	for name, die := range deaths {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster := redistest.StartCluster(t, 1)
+			_, i := cluster.Slot(redisKey("1"))
+			startLoad(t, cluster.Client).outlive(func() {
+				die(cluster.Masters[i].Process)
+				cluster.AwaitPromotion(cluster.Replicas[i])
+			})
+		})
+	}
+}
+
+func TestSentinelMasterDiesUnderLoad(t *testing.T) {
+	t.Parallel()
+	for name, die := range deaths {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			sentinel := redistest.StartSentinel(t)
+			startLoad(t, sentinel.Client).outlive(func() {
+				die(sentinel.Master.Process)
+				sentinel.AwaitPromotion()
+			})
+		})
+	}
+}
+
+// outlive finishes the run after a failover.
+func (r *run) outlive(failover func()) {
+	r.t.Helper()
+	r.ledger.noteFault("failover begins")
+	failover()
+	r.ledger.noteFault("failover ends")
 	r.awaitRecovery()
-	r.proceed(500)
+	r.proceed(600)
 	r.finish()
 }
 
@@ -161,12 +192,7 @@ func crashClusterMaster(t *testing.T, afterRecord int) {
 func TestSentinelFailoverUnderLoad(t *testing.T) {
 	t.Parallel()
 	sentinel := redistest.StartSentinel(t)
-	r := startLoad(t, sentinel.Client)
-	r.ledger.noteFault("failover begins")
-	sentinel.Failover()
-	r.ledger.noteFault("failover announced")
-	r.proceed(1500)
-	r.finish()
+	startLoad(t, sentinel.Client).outlive(sentinel.Failover)
 }
 
 func TestSentinelFailoverMovesTheFeed(t *testing.T) {
