@@ -1,0 +1,189 @@
+package httpcache
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/layercache/internal/bridge"
+	"example.com/layercache/internal/tally"
+	"example.com/layercache/layered"
+)
+
+// Options configures a [Cache]. Name is required.
+type Options struct {
+	// Name identifies the cache, also to clients in Cache-Status. Caches with the
+	// same name and store share responses.
+	Name string
+
+	// Store is the shared tier. Without one, the cache lives in this process alone.
+	Store layered.Store
+
+	// Scope returns what sets a request apart beyond its URL, such as its tenant
+	// or user, or false to skip the cache. Requests in different scopes share
+	// nothing. In a scope other than "", a response to a request with credentials
+	// that is not marked public is kept for requests with the very same ones.
+	Scope func(*http.Request) (string, bool)
+
+	// TTL is how long a response that states no freshness is fresh. By default it
+	// is not stored. TTL needs a Scope, since such a handler has not said who may
+	// see its response.
+	TTL time.Duration
+
+	// AllowReload lets a request's no-cache, max-age and min-fresh send it to the
+	// handler although a fresh response is stored. Set it only for trusted clients.
+	AllowReload bool
+
+	// MaxBodyBytes is the largest body that is stored, or held in memory. The
+	// default is 1 MiB and the most is 15 MiB.
+	MaxBodyBytes int64
+
+	// MaxWait is how long requests wait for another's handler before they run their
+	// own. That handler goes on, but its response is not stored. The default is 30 s.
+	MaxWait time.Duration
+
+	// LocalBytes bounds L1. The default is 64 MiB; negative turns L1 off.
+	LocalBytes int64
+
+	// Logger gets changes of state, never a line per request. The default is
+	// [slog.Default].
+	Logger *slog.Logger
+}
+
+// Public is the [Options].Scope of routes that are the same for everyone.
+func Public(*http.Request) (string, bool) { return "", true }
+
+// mostBodyBytes leaves room for headers in the largest value that layered stores.
+const mostBodyBytes = 15 << 20
+
+func (o Options) validate() error {
+	switch {
+	case o.Name == "":
+		return errors.New("Options.Name is required")
+	case o.TTL < 0:
+		return fmt.Errorf("Options.TTL is negative: %v", o.TTL)
+	case o.TTL > 0 && o.Scope == nil:
+		return errors.New("Options.TTL needs Options.Scope to say who may share a response; httpcache.Public means everyone")
+	case o.MaxBodyBytes < 0 || o.MaxBodyBytes > mostBodyBytes:
+		return fmt.Errorf("Options.MaxBodyBytes must be between 0 and 15 MiB, not %d", o.MaxBodyBytes)
+	case o.MaxWait < 0:
+		return fmt.Errorf("Options.MaxWait is negative: %v", o.MaxWait)
+	}
+	return nil
+}
+
+// A Cache stores the responses of the handlers that it wraps. It is safe for
+// concurrent use.
+type Cache struct {
+	opts         Options
+	entries      *layered.Cache[key, *response]
+	reader       bridge.Reader[key, *response]
+	passes       passes
+	label        label
+	revalidating sync.Map // keys that a request is revalidating after answering stale
+
+	reads    [outcomes]tally.Counter
+	failures atomic.Uint64 // of handlers that ran as a load
+}
+
+// New returns a cache, or an error that names the option at fault. Call
+// [Cache.Close] when done with it.
+func New(opts Options) (*Cache, error) {
+	c := new(Cache)
+	if err := c.init(opts); err != nil {
+		return nil, fmt.Errorf("httpcache: cache %q: %w", opts.Name, err)
+	}
+	return c, nil
+}
+
+func (c *Cache) init(opts Options) (err error) {
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 1<<20)
+	opts.MaxWait = cmp.Or(opts.MaxWait, 30*time.Second)
+	if opts.Scope == nil {
+		opts.Scope = Public
+	}
+	c.opts, c.label = opts, newLabel(opts.Name)
+	if c.passes, err = newPasses(); err != nil {
+		return err
+	}
+	c.entries, err = layered.New(layered.Options[key, *response]{
+		Name: opts.Name, Store: opts.Store, LocalBytes: opts.LocalBytes, Logger: opts.Logger,
+
+		TTL:         time.Minute, // only paces the sweep of L1
+		TTLFunc:     func(_ key, res *response) time.Duration { return res.keep() },
+		Tags:        func(k key, res *response) []string { return res.allTags(k) },
+		Jitter:      -1,
+		LoadTimeout: opts.MaxWait,
+		MaxLoads:    math.MaxInt32, // each load is a request that the server has already admitted
+		Codec:       codec{&c.reader},
+		Clone:       func(res *response) *response { return res },
+	})
+	if err != nil {
+		c.passes.close()
+	}
+	return err
+}
+
+// Handler returns next behind the cache. One cache may wrap many handlers.
+// Middleware that authenticates, or that sets headers for each request, goes outside.
+func (c *Cache) Handler(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		x := exchange{cache: c, next: next, w: w, r: r}
+		x.serve()
+	})
+}
+
+// InvalidateTags drops, on every instance, the responses whose Cache-Tag header
+// had one of tags. It is [layered.Cache.InvalidateTags], and joins a [layered.Update].
+func (c *Cache) InvalidateTags(ctx context.Context, tags ...string) error {
+	return c.entries.InvalidateTags(ctx, tags...)
+}
+
+// Clear drops every response, on every instance.
+func (c *Cache) Clear(ctx context.Context) error { return c.entries.Clear(ctx) }
+
+// An outcome is a field of [layered.ReadStats].
+type outcome uint8
+
+const (
+	fromL1 outcome = iota
+	fromL2
+	loaded
+	coalesced
+	servedStale
+	missed
+	failed
+	outcomes
+)
+
+// Stats returns the cache's statistics. A read is a GET or HEAD that was looked
+// up; Missed counts those that went to the handler with nothing to be stored. A
+// load fails only if its handler panics or answers 500, 502, 503 or 504.
+func (c *Cache) Stats() layered.Stats {
+	// The inner cache would count a request once per key that it visits, and a
+	// departed client as a failure.
+	s, reads := c.entries.Stats(), func(o outcome) uint64 { return c.reads[o].Load() }
+	s.Reads = layered.ReadStats{
+		L1: reads(fromL1), L2: reads(fromL2), Loaded: reads(loaded), Coalesced: reads(coalesced),
+		Stale: reads(servedStale), Missed: reads(missed), Failed: reads(failed),
+	}
+	s.Loads.Failed = c.failures.Load()
+	return s
+}
+
+// Close stops the cache; its handlers then pass every request on. It reports
+// invalidations that it could not deliver.
+func (c *Cache) Close() error {
+	c.passes.close()
+	return c.entries.Close()
+}

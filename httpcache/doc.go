@@ -1,0 +1,20 @@
+// Package httpcache is net/http middleware that keeps responses in a
+// [layered.Cache]: in each process, in the store that instances share, and with
+// one handler run however many requests miss together.
+//
+// It is a shared cache by RFC 9111, with stale-while-revalidate and stale-if-error
+// (RFC 5861) and Cache-Status (RFC 9211). It is stricter than they are:
+//
+//   - Only what the handler marks as fresh is stored, unless [Options].TTL is set.
+//   - A response in which the handler sets a cookie is never shared.
+//   - A request with Authorization or Cookie shares only responses marked public
+//     or s-maxage.
+//   - A client's no-cache is ignored, unless [Options].AllowReload is set.
+//
+// A handler tags its response with a Cache-Tag header, a comma-separated list that
+// clients never see; [Cache.InvalidateTags] drops it. A successful POST, PUT,
+// PATCH or DELETE drops every response for its URL.
+//
+// The handler runs on its own request's goroutine, and never after ServeHTTP has
+// returned. Panics, flushing, hijacking and trailers work as without the cache.
+package httpcache

@@ -1,0 +1,185 @@
+package httpcache
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"example.com/layercache/internal/clock"
+)
+
+// maxSteps bounds the entries that one request looks at, should a handler keep
+// changing what it varies by.
+const maxSteps = 8
+
+// An exchange is one request's way through the cache.
+type exchange struct {
+	cache *Cache
+	next  http.Handler
+	w     http.ResponseWriter
+	r     *http.Request
+
+	key          key
+	pass         passID
+	wants        directives
+	cookies      []string // that outer middleware is setting
+	credentialed bool     // it has Authorization or Cookie, or is being given a cookie
+	peeks        bool     // it may use an entry, but its response cannot fill one
+	why          reason
+
+	// The response that suits the request but for its age, if there is one.
+	stale        *response
+	staleVersion int64
+	staleBorn    clock.Instant
+}
+
+func (x *exchange) staleAge() time.Duration { return clock.Now().Sub(x.staleBorn) }
+
+func (x *exchange) serve() {
+	r, h := x.r, x.r.Header
+	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+		x.why = byMethod
+		x.forward()
+		return
+	}
+	// A body is not in the key, and these conditions are for the origin alone.
+	scope, ok := x.cache.opts.Scope(r)
+	if !ok || r.ContentLength != 0 || h["Upgrade"] != nil || h["If-Match"] != nil || h["If-Unmodified-Since"] != nil {
+		x.why = bypass
+		x.forward()
+		return
+	}
+
+	x.key, x.wants, x.cookies = keyOf(r, scope), parseDirectives(h), slices.Clone(x.w.Header()["Set-Cookie"])
+	x.credentialed = h["Authorization"] != nil || h["Cookie"] != nil || len(x.cookies) > 0
+	x.peeks = r.Method == http.MethodHead || h["Range"] != nil || x.wants.noStore || x.wants.onlyIfCached
+	result := failed // if the handler panics
+	defer func() { x.cache.reads[result].Inc() }()
+	result = x.answer()
+}
+
+// answer looks for a response that suits the request, and otherwise has the handler make one.
+func (x *exchange) answer() outcome {
+	c, ctx := x.cache, x.r.Context()
+	for step := 0; step < maxSteps; step++ {
+		found, ok := c.reader.Local(ctx, x.key)
+		source := fromL1
+		if !ok || found.Version <= x.staleVersion {
+			// While a stale response can stand in, a failing handler is spared the crowd.
+			if x.pass = c.passes.id(x); c.passes.has(x.pass) && !x.rescuable() && !x.wants.onlyIfCached {
+				break
+			}
+			got := x.read()
+			switch found, source = got.Result, got.outcome; {
+			case got.answered:
+				return source
+			case ctx.Err() != nil:
+				return x.giveUp()
+			case errors.Is(got.err, errLeft):
+				step--
+				continue
+			case (errors.Is(got.err, errFailed) || errors.Is(got.err, context.DeadlineExceeded)) && x.rescuable():
+				return x.giveUp()
+			case got.err != nil:
+				return x.miss()
+			}
+		}
+
+		res := found.Value
+		x.stale, x.staleVersion = nil, 0
+		if res == nil {
+			continue // not shareable; if that holds for this request too, it now has a pass
+		}
+		if d := digestOf(res.vary, x.r.Header); d != res.variant || x.credentialed && !res.credentialed {
+			x.key.variant, x.why = d.variant(x.credentialed), varyMiss
+			continue
+		}
+
+		age, how := res.initialAge+found.Age, c.label.hit
+		if source == coalesced {
+			how = c.label.forward[x.why] + "; collapsed"
+		}
+		fresh, refused := x.fresh(&res.terms, age), source != coalesced && x.reloads(&res.terms, age)
+		if fresh && !refused {
+			x.reply(res, age, how)
+			if age >= res.lifetime {
+				return servedStale
+			}
+			return source
+		}
+		x.stale, x.staleVersion, x.staleBorn, x.why = res, found.Version, clock.Now().Add(-age), wasStale
+		switch {
+		case fresh:
+			x.why = byRequest
+		case !refused && age < res.lifetime+res.whileRevalidate:
+			x.replyAndRevalidate(how)
+			return servedStale
+		case source == coalesced: // it was stale at birth, so the next would be too
+			return x.miss()
+		}
+	}
+	return x.miss()
+}
+
+// miss answers without waiting for anyone, and stores nothing.
+func (x *exchange) miss() outcome {
+	if x.wants.onlyIfCached {
+		x.gatewayTimeout()
+	} else if x.pass = x.cache.passes.id(x); x.forward() {
+		return servedStale
+	}
+	return missed
+}
+
+// giveUp answers a request whose wait came to nothing.
+func (x *exchange) giveUp() outcome {
+	if x.rescuable() {
+		x.reply(x.stale, x.staleAge(), x.cache.label.forward[x.why]+"; collapsed")
+		return servedStale
+	}
+	x.gatewayTimeout() // its context may have ended with the client still there
+	return missed
+}
+
+func (x *exchange) gatewayTimeout() {
+	hideTags(x.w.Header())
+	http.Error(x.w, http.StatusText(http.StatusGatewayTimeout), http.StatusGatewayTimeout)
+}
+
+// forward runs the handler for this request alone. It reports whether the stale
+// response stood in for an error.
+func (x *exchange) forward() (rescued bool) {
+	w := &writer{exchange: *x}
+	w.run(x.r)
+	return w.rescued
+}
+
+// replyAndRevalidate sends the stale response. One request at a time then stays to
+// revalidate it, since the handler may run only within ServeHTTP.
+func (x *exchange) replyAndRevalidate(how string) {
+	c, busy := x.cache, x.peeks
+	if !busy {
+		_, busy = c.revalidating.LoadOrStore(x.key, nil)
+	}
+	if busy {
+		x.reply(x.stale, x.staleAge(), how)
+		return
+	}
+	defer c.revalidating.Delete(x.key)
+
+	behind := *x
+	behind.w, behind.pass = discard(x.w.Header().Clone()), c.passes.id(x)
+	if x.r.ProtoMajor == 1 {
+		x.w.Header().Set("Connection", "close") // or its next request would wait behind this one
+	}
+	x.reply(x.stale, x.staleAge(), how)
+	_ = http.NewResponseController(x.w).Flush() // without it the client waits, but is still answered
+
+	// The client may hang up now that it has its response, which must not end the handler.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(x.r.Context()), c.opts.MaxWait)
+	defer cancel()
+	behind.r = x.r.WithContext(ctx)
+	behind.read()
+}

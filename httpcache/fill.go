@@ -1,0 +1,182 @@
+package httpcache
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"net/http"
+	"time"
+
+	"example.com/layercache/internal/bridge"
+	"example.com/layercache/internal/clock"
+)
+
+// streamAfter is how long a response may go on after its first flush before it
+// counts as a stream. ReverseProxy flushes every response of unknown length.
+const streamAfter = time.Second
+
+var (
+	errLeft   = errors.New("the request that was loading has left")
+	errFailed = errors.New("the handler failed")
+)
+
+// A fill is where a load meets the request that it belongs to. The load runs on a
+// goroutine of the inner cache, and may start late or never; the handler may run
+// only on the request's. So the load offers the request a turn, and awaits its verdict.
+type fill struct {
+	turn    chan struct{}
+	flushed chan struct{}
+	verdict chan verdict
+	landed  chan struct{} // closed when the read has returned
+}
+
+// A verdict is the result of a load. With neither field set, waiters run their own handlers.
+type verdict struct {
+	res *response
+	err error
+}
+
+// A reading is the result of a read past L1.
+type reading struct {
+	bridge.Result[*response]
+	err      error
+	outcome  outcome
+	answered bool // this request's handler ran, and the client has its response
+}
+
+// read returns an entry newer than the stale one, from the store or from another
+// request's handler. If the load falls to this request, read answers it.
+func (x *exchange) read() reading {
+	c, k, newerThan, pass, began := x.cache, x.key, x.staleVersion, x.pass, clock.Now()
+	if x.peeks {
+		found, err := c.reader.Read(x.r.Context(), k, newerThan, nil)
+		return reading{Result: found, err: err, outcome: fromL2}
+	}
+
+	f := &fill{make(chan struct{}), make(chan struct{}), make(chan verdict, 1), make(chan struct{})}
+	ctx, cancel := context.WithCancel(x.r.Context())
+	defer cancel()
+	defer func() { <-f.landed }() // routers reuse what the context holds
+	got, left := reading{outcome: fromL2}, ctx.Done()
+	go func() {
+		defer close(f.landed)
+		got.Result, got.err = c.reader.Read(ctx, k, newerThan, func(load context.Context, _ key) (*response, error) {
+			v, late := f.await(load, left)
+			if late {
+				c.passes.remember(pass)
+			}
+			return v.res, v.err
+		})
+	}()
+
+	select {
+	case <-f.turn:
+		return reading{outcome: x.lead(f), answered: true}
+	case <-f.landed:
+		if got.Age < clock.Now().Sub(began) {
+			got.outcome = coalesced
+		}
+		return got
+	}
+}
+
+// await is the load. late means that it stopped waiting for a handler that still runs.
+func (f *fill) await(load context.Context, left <-chan struct{}) (v verdict, late bool) {
+	select {
+	case f.turn <- struct{}{}:
+	case <-left:
+		return verdict{err: errLeft}, false
+	}
+	var streaming <-chan time.Time
+	for flushed := f.flushed; ; flushed = nil {
+		select {
+		case v := <-f.verdict:
+			return v, false
+		case <-flushed:
+			streaming = time.After(streamAfter)
+		case <-streaming:
+			return verdict{}, true
+		case <-load.Done():
+			return verdict{err: load.Err()}, true
+		case <-left:
+			if len(f.verdict) > 0 {
+				return <-f.verdict, false
+			}
+			return verdict{err: errLeft}, false
+		}
+	}
+}
+
+// lead runs the handler as the key's load. The client's conditions give way to the
+// stale response's, as a 304 for the client would leave nothing to store.
+func (x *exchange) lead(f *fill) outcome {
+	r, conditions := x.r, x.stale.conditions()
+	w := &writer{exchange: *x, fill: f, request: r.Header.Clone(), validating: len(conditions) > 0, began: clock.Now()}
+	w.outerVary = w.Header()["Vary"]
+	if w.validating || r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
+		r, w.conditional = r.Clone(r.Context()), true
+		if r.Header == nil {
+			r.Header = http.Header{}
+		}
+		delete(r.Header, "If-None-Match")
+		delete(r.Header, "If-Modified-Since")
+		maps.Copy(r.Header, conditions)
+		defer func() { x.r.Pattern = r.Pattern }() // outer middleware reads what ServeMux matched
+	}
+	switch w.run(r); {
+	case w.rescued:
+		return servedStale
+	case w.failed:
+		return failed
+	}
+	return loaded
+}
+
+// store ends a load with the handler's whole response.
+func (w *writer) store() {
+	if w.terms.initialAge += clock.Now().Sub(w.began); w.terms.remaining() <= 0 {
+		w.reject(nil)
+		return
+	}
+	res := newResponse(w.terms, w.status, canonical(w.outer), w.judged, w.body)
+	switch {
+	case w.validated: // the body was chosen as before, whatever the 304 says
+		res.bind(w.request, w.stale.vary)
+	case w.resetVary:
+		res.bind(w.request, w.terms.vary)
+	default:
+		res.bind(w.request, nil)
+	}
+	// Waiters and the store come first, so that a slow client holds up nobody.
+	w.decide(verdict{res: res})
+	<-w.fill.landed
+	if len(w.fill.verdict) == 0 { // the load was still there to take it
+		w.note += "; stored"
+		w.cache.passes.forget(w.pass)
+	}
+}
+
+// adoptStale carries on as if the handler, in place of its 304, had written the
+// stale response with the new headers.
+func (w *writer) adoptStale() {
+	h := w.stale.freshen(canonical(w.outer), w.judged)
+	if h == nil {
+		w.reject(nil)
+		replace(w.Header(), w.outer)
+		w.stale = nil
+		w.forward()
+		return
+	}
+	replace(w.Header(), h)
+	w.validating, w.muted, w.note = false, false, "; fwd-status=304"
+	w.begin(w.stale.status)
+	_, _ = w.Write(w.stale.body) // it fails only if the client has left
+}
+
+// discard is the client of a handler that revalidates a response already sent.
+type discard http.Header
+
+func (d discard) Header() http.Header       { return http.Header(d) }
+func (discard) WriteHeader(int)             {}
+func (discard) Write(p []byte) (int, error) { return len(p), nil }
+func (discard) Flush()                      {}

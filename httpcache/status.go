@@ -1,0 +1,48 @@
+package httpcache
+
+import (
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+)
+
+// A reason is why a request went forward, in the words of Cache-Status (RFC 9211).
+type reason uint8
+
+const (
+	uriMiss reason = iota
+	varyMiss
+	wasStale
+	byRequest
+	byMethod
+	bypass
+	reasons
+)
+
+// A label holds the beginnings of a cache's member of Cache-Status.
+type label struct {
+	hit     string
+	forward [reasons]string
+}
+
+var plainToken = regexp.MustCompile(`^[A-Za-z][\w.:/-]*$`)
+
+func newLabel(name string) label {
+	if !plainToken.MatchString(name) {
+		name = `"` + url.PathEscape(name) + `"`
+	}
+	l := label{hit: name + "; hit"}
+	for why, word := range [reasons]string{"uri-miss", "vary-miss", "stale", "request", "method", "bypass"} {
+		l.forward[why] = name + "; fwd=" + word
+	}
+	return l
+}
+
+// addStatus puts a member after those of caches nearer the origin.
+func addStatus(h http.Header, member []string) {
+	if earlier := h["Cache-Status"]; len(earlier) > 0 {
+		member = slices.Concat(earlier, member)
+	}
+	h["Cache-Status"] = member
+}
