@@ -167,7 +167,7 @@ func (c *Cache[K, V]) fallback(f *flight[K, V]) *entry[V] {
 	if e == nil || c.opts.StaleIfError == 0 || f.voidedAt != 0 || errors.Is(f.err, ErrClosed) {
 		return nil
 	}
-	if clock.Now() >= min(e.expires.Add(c.opts.StaleIfError), e.keep) || !c.current(e) {
+	if now := clock.Now(); now >= min(e.expires.Add(c.opts.StaleIfError), e.keep) || !c.current(e) || !c.proven(e, now) {
 		return nil
 	}
 	return e

@@ -16,7 +16,10 @@ const (
 
 // A journal remembers the invalidations that an instance sent or heard lately,
 // in case Redis forgets them.
-type journal struct{ newer, older page }
+type journal struct {
+	newer, older page
+	missed       clock.Instant // when it last turned out to lack some
+}
 
 type page struct {
 	since clock.Instant
@@ -32,7 +35,7 @@ type note struct {
 
 func newJournal() journal {
 	now := clock.Now()
-	return journal{newPage(now), newPage(now)}
+	return journal{newer: newPage(now), older: newPage(now)}
 }
 
 func newPage(now clock.Instant) page {
@@ -68,9 +71,9 @@ func (j *journal) version(key string) int64 {
 }
 
 // since returns what was invalidated from t on: everything, if the journal
-// does not reach back that far.
+// is not whole that far back.
 func (j *journal) since(t clock.Instant) (keys []string, tags []tier.Tag) {
-	if t < j.older.since {
+	if t < max(j.older.since, j.missed) {
 		return nil, []tier.Tag{tier.All}
 	}
 	for _, p := range []page{j.older, j.newer} {

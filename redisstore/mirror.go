@@ -52,18 +52,28 @@ func (c *cache) gap() {
 	c.doubt()
 }
 
+// skipTo moves the chain past invalidations that were never heard, or back to
+// where a master that lost some goes on.
+func (c *cache) skipTo(seq int64) {
+	if seq > c.chain && c.synced {
+		c.journal.missed = clock.Now()
+	}
+	c.chain = seq
+}
+
 // adopt moves to m's epoch, which tells nothing about earlier invalidations.
 func (c *cache) adopt(m message) {
 	c.gap()
 	c.cfg.View.Forget()
-	c.epoch, c.chain, c.marksSeq = m.epoch, m.prev, 0
+	c.epoch, c.chain, c.marksSeq = m.epoch, 0, 0
+	c.skipTo(m.prev)
 }
 
 // hear takes a message from the feed, where messages come in order.
 func (c *cache) hear(m message) {
 	if m.epoch == c.epoch && m.prev != c.chain && m.seq > c.chain {
 		c.gap()
-		c.chain = m.prev
+		c.skipTo(m.prev)
 	}
 	if m.sender != c.id {
 		c.received += uint64(len(m.keys) + len(m.tags))
@@ -132,7 +142,7 @@ func (c *cache) settle(q question, m message, buckets []tier.Bucket) {
 		for _, b := range buckets {
 			view.Merge(b)
 		}
-		c.chain = max(c.chain, m.seq)
+		c.skipTo(max(c.chain, m.seq))
 		view.Flush() // the chain has jumped over keys that were never heard
 	}
 	c.apply(m)
