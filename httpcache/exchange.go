@@ -56,7 +56,12 @@ func (x *exchange) serve() {
 	x.credentialed = h["Authorization"] != nil || h["Cookie"] != nil || len(x.cookies) > 0
 	x.peeks = r.Method == http.MethodHead || h["Range"] != nil || x.wants.noStore || x.wants.onlyIfCached
 	result := failed // if the handler panics
-	defer func() { x.cache.reads[result].Inc() }()
+	defer func() {
+		if result == failed && r.Context().Err() != nil {
+			result = missed
+		}
+		x.cache.reads[result].Inc()
+	}()
 	result = x.answer()
 }
 

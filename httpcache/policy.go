@@ -57,7 +57,8 @@ func (x *exchange) judge(status int, h http.Header) (t terms, ok bool) {
 	}
 
 	for name := range members(h["Vary"]) {
-		if name == "*" {
+		// A proxy drops the headers that Connection names, so its upstream never saw them.
+		if name == "*" || names(x.r.Header["Connection"], name) {
 			return t, false
 		}
 		t.vary = append(t.vary, http.CanonicalHeaderKey(name))

@@ -2,7 +2,6 @@ package httpcache_test
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -194,6 +193,8 @@ func TestVary(t *testing.T) {
 	}
 	g.get("A: 1", "C: 1").is(200, "v1")
 	g.get("A: 2").is(200, "v8", "Cache-Status: web; fwd=vary-miss; stored")
+	g.get("A: 3", "Connection: a").is(200, "v9")
+	g.get("A: 3").is(200, "v10")
 }
 
 func TestHopByHopFieldsAreNotStored(t *testing.T) {
@@ -295,7 +296,7 @@ func TestStaleIfError(t *testing.T) {
 			time.Sleep(time.Second)
 			add(w.Header(), "X-Error: 1")
 			w.WriteHeader(status)
-			io.WriteString(w, "no")
+			fmt.Fprint(w, "no")
 		})
 		g.get()
 		time.Sleep(time.Minute)

@@ -195,7 +195,7 @@ func (res *response) restore(h http.Header, buf []string) (rest []string, encode
 // how is its Cache-Status so far.
 func (x *exchange) reply(res *response, age time.Duration, how string) {
 	w, r, h := x.w, x.r, x.w.Header()
-	delete(h, tagField)
+	hideTags(h)
 	buf, encoded := res.restore(h, make([]string, 0, len(res.fields)+4))
 
 	// One allocation holds both texts.

@@ -112,7 +112,7 @@ func (g *rig) send(ctx context.Context, method, target string, lines ...string) 
 	r, w := httptest.NewRequestWithContext(ctx, method, target, nil), httptest.NewRecorder()
 	add(r.Header, lines...)
 	g.ServeHTTP(w, r)
-	return read(g.t, w.Result()) //nolint:bodyclose // read closes it
+	return read(g.t, w.Result())
 }
 
 func (g *rig) do(method, target string, lines ...string) reply {
@@ -178,7 +178,7 @@ func (s site) open(ctx context.Context, method, path string, lines ...string) (*
 }
 
 func (s site) do(method, path string, lines ...string) reply {
-	res, err := s.open(s.t.Context(), method, path, lines...) //nolint:bodyclose // read closes it
+	res, err := s.open(s.t.Context(), method, path, lines...)
 	if err != nil {
 		return reply{t: s.t, err: err}
 	}

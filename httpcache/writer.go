@@ -32,6 +32,7 @@ type writer struct {
 	size      int64
 	length    int64 // as declared, or -1
 	flushedAt clock.Instant
+	cutOff    bool
 
 	// Set only for a load.
 	fill        *fill
@@ -97,7 +98,13 @@ func (w *writer) finish() {
 	}
 }
 
-func (w *writer) Header() http.Header { return w.w.Header() }
+func (w *writer) Header() http.Header {
+	h := w.w.Header()
+	if w.status == http.StatusSwitchingProtocols {
+		hideTags(h) // ReverseProxy fills this map after Hijack, gets it again, and writes it itself
+	}
+	return h
+}
 
 // Unwrap gives [http.ResponseController] the deadlines of the client's writer.
 func (w *writer) Unwrap() http.ResponseWriter { return w.w }
@@ -283,10 +290,7 @@ func (w *writer) ReadFrom(src io.Reader) (int64, error) {
 		return io.Copy(w.w, src)
 	}
 	n, err := io.Copy(struct{ io.Writer }{w}, src)
-	if err != nil && w.storable {
-		w.reject(nil) // the body is cut off, though the handler may not say so
-		w.release()
-	}
+	w.cutOff = w.cutOff || err != nil // the handler may not say so
 	return n, err
 }
 
@@ -309,7 +313,6 @@ func (w *writer) FlushError() error {
 func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	w.reject(nil)
 	w.release()
-	hideTags(w.Header()) // ReverseProxy writes this map to the connection
 	conn, rw, err := http.NewResponseController(w.w).Hijack()
 	if err == nil && w.status == 0 {
 		w.status = http.StatusSwitchingProtocols
@@ -321,5 +324,5 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 func (w *writer) complete() bool {
 	streamed := w.flushedAt != 0 && clock.Now().Sub(w.flushedAt) >= streamAfter
 	short := w.size < w.length && w.r.Method != http.MethodHead && w.status != http.StatusNotModified
-	return !streamed && !short && !hasTrailers(w.Header()) && w.r.Context().Err() == nil
+	return !streamed && !short && !w.cutOff && !hasTrailers(w.Header()) && w.r.Context().Err() == nil
 }

@@ -1,0 +1,128 @@
+package httpcache_test
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"example.com/layercache/httpcache"
+	"example.com/layercache/internal/redistest"
+	"example.com/layercache/redisstore"
+)
+
+// newFleet returns two instances on one Redis. Runs are numbered across both.
+func newFleet(t *testing.T, handle origin) (a, b *rig) {
+	server, runs := redistest.Start(t), new(atomic.Int64)
+	instance := func() *rig {
+		store, err := redisstore.New(server.Client(t), redisstore.Options{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { store.Close() })
+		g := newRig(t, httpcache.Options{Store: store}, func(w http.ResponseWriter, r *http.Request, _ int64) { handle(w, r, runs.Add(1)) })
+		redistest.Await(t, "the feed", func() bool { return g.Stats().Store.FeedUp })
+		return g
+	}
+	return instance(), instance()
+}
+
+func (g *rig) storeCalls() uint64 { return g.Stats().Store.CallTime.Count }
+
+func TestFleetRunsTheHandlerOnce(t *testing.T) {
+	gate := make(chan struct{})
+	a, b := newFleet(t, gated(gate, numbered(minute, "Cache-Tag: t", "Vary: A", "X-Two: 1", "X-Two: 2")))
+	replies := []func() reply{a.start()}
+	redistest.Await(t, "the handler", func() bool { return a.runs.Load() == 1 })
+	for range 10 {
+		replies = append(replies, a.start(), b.start())
+	}
+	redistest.Await(t, "the other instance to ask", func() bool { return b.storeCalls() > 0 })
+	close(gate)
+	for _, reply := range replies {
+		reply().is(200, "v1", "X-Two: 1 | 2")
+	}
+
+	a.get("A: 1").is(200, "v2")
+	b.do("HEAD", "/", "A: 1").is(200, "", "Content-Length: 2")
+	b.get("A: 1").is(200, "v2")
+	b.ran(0)
+
+	for _, invalidate := range []func() error{
+		func() error { return a.InvalidateTags(t.Context(), "t") },
+		func() error { return a.Clear(t.Context()) },
+		func() error { return a.do("POST", "/").err },
+	} {
+		old := b.get().body
+		if err := invalidate(); err != nil {
+			t.Fatal(err)
+		}
+		redistest.Await(t, "the invalidation", func() bool { return b.get().body != old })
+	}
+}
+
+func TestFleetRevalidatesOnce(t *testing.T) {
+	a, b := newFleet(t, func(w http.ResponseWriter, r *http.Request, run int64) {
+		numbered(map[bool]string{true: "Cache-Control: max-age=0, stale-while-revalidate=60", false: minute}[run == 1])(w, r, run)
+	})
+	a.get().is(200, "v1")
+	b.get().is(200, "v1")
+	a.get().is(200, "v1")
+	a.get().is(200, "v2")
+	a.ran(1)
+	b.ran(1)
+}
+
+func TestKnownRoutesMakeNoStoreCalls(t *testing.T) {
+	for _, line := range []string{minute, "Cache-Control: no-store"} {
+		g, _ := newFleet(t, numbered(line))
+		requests := func() {
+			g.get()
+			g.get("Cookie: ann")
+			g.do("HEAD", "/")
+		}
+		requests()
+		before := g.storeCalls()
+		for range 100 {
+			requests()
+		}
+		if after := g.storeCalls(); before == 0 || after != before {
+			t.Errorf("%s: %d calls to learn the route, and then %d more", line, before, after-before)
+		}
+	}
+}
+
+// A sink is a client that costs nothing but its header map.
+type sink http.Header
+
+func (s sink) Header() http.Header       { return http.Header(s) }
+func (sink) WriteHeader(int)             {}
+func (sink) Write(p []byte) (int, error) { return len(p), nil }
+
+func TestHitAllocations(t *testing.T) {
+	for _, size := range []int{1 << 10, 100 << 10} {
+		g := newRig(t, plain, func(w http.ResponseWriter, _ *http.Request, _ int64) {
+			add(w.Header(), minute, "Vary: Accept-Encoding", `Etag: "a"`)
+			_, _ = w.Write([]byte(strings.Repeat("x", size)))
+		})
+		for _, encoding := range []string{"gzip", "br"} { // a first variant and a second
+			r, w := httptest.NewRequest(http.MethodGet, "/products/1?page=2", nil), sink{}
+			add(r.Header, "Accept-Encoding: "+encoding)
+			hit := func() {
+				clear(w)
+				g.ServeHTTP(w, r)
+			}
+			hit()
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			allocs := testing.AllocsPerRun(999, hit)
+			runtime.ReadMemStats(&after)
+			if bytes := (after.TotalAlloc - before.TotalAlloc) / 1000; allocs > 5 || bytes >= 1<<10 {
+				t.Errorf("a hit on %d bytes makes %v allocations of %d bytes", size, allocs, bytes)
+			}
+		}
+		g.ran(2)
+	}
+}
