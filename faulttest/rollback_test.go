@@ -83,7 +83,7 @@ func replicated(t *testing.T, keys ...string) (p pair, replica *redistest.Server
 	p = pair{server: redistest.StartReal(t), db: newDatabase()}
 	replica = p.server.StartReplica()
 	p.proxy = redistest.StartProxy(t, p.server.Addr())
-	p.near, p.far = join(t, p.db, p.proxy.Client(t)), join(t, p.db, p.proxy.Client(t))
+	p.near, p.far = join(t, p.db, p.proxy.Client(t), patient), join(t, p.db, p.proxy.Client(t), patient)
 	p.near.warm(keys...)
 	replica.CatchUp(p.server)
 	return p, replica
@@ -125,6 +125,30 @@ func TestFailoverAfterAMissedMessage(t *testing.T) {
 	p.proxy.Retarget(replica.Addr())
 	time.Sleep(maxLag)
 	join(t, p.db, replica.Client(t)).wantCurrent("k")
+}
+
+// The entry is dropped on the old master, and the message is sent on the new one
+// after the instance has already repeated what the failover lost.
+func TestDeleteThatStraddlesAFailover(t *testing.T) {
+	t.Parallel()
+	p, replica := replicated(t, "needle")
+	p.near.rewrite("first") // loads the scripts
+	time.Sleep(maxLag)      // the probes see the replica in step
+	replica.Do("REPLICAOF", "NO", "ONE")
+
+	message, retry := p.proxy.Hold(recordKey, "needle"), p.proxy.Hold(recordKey, "needle")
+	p.db.change("needle")
+	deleted := make(chan error, 1)
+	go func() { deleted <- p.near.Delete(t.Context(), "needle") }()
+	receive(t, "the message", message.Caught())
+	p.server.Kill()
+	p.proxy.Retarget(replica.Addr())
+	receive(t, "its retry", retry.Caught())
+	time.Sleep(maxLag) // the probes find the new master
+	retry.Release()
+
+	must(t, receive(t, "Delete", deleted))
+	join(t, p.db, replica.Client(t)).wantCurrent("needle")
 }
 
 // A host that loses power closes no connection, so only a probe shows the restart.
