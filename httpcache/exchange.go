@@ -82,6 +82,9 @@ func (x *exchange) answer() outcome {
 				return source
 			case ctx.Err() != nil:
 				return x.giveUp()
+			case errors.Is(got.err, errBypassed):
+				x.why = bypass
+				return x.miss()
 			case errors.Is(got.err, errLeft):
 				step--
 				continue
@@ -132,7 +135,7 @@ func (x *exchange) answer() outcome {
 func (x *exchange) miss() outcome {
 	if x.wants.onlyIfCached {
 		x.gatewayTimeout()
-	} else if x.pass = x.cache.passes.id(x); x.forward() {
+	} else if x.forward() {
 		return servedStale
 	}
 	return missed

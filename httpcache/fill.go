@@ -16,8 +16,9 @@ import (
 const streamAfter = time.Second
 
 var (
-	errLeft   = errors.New("the request that was loading has left")
-	errFailed = errors.New("the handler failed")
+	errLeft     = errors.New("the request that was loading has left")
+	errFailed   = errors.New("the handler failed")
+	errBypassed = errors.New("the context bypasses caches")
 )
 
 // A fill is where a load meets the request that it belongs to. The load runs on a
@@ -61,6 +62,9 @@ func (x *exchange) read() reading {
 	go func() {
 		defer close(f.landed)
 		got.Result, got.err = c.reader.Read(ctx, k, newerThan, func(load context.Context, _ key) (*response, error) {
+			if load == ctx { // only under layered.Bypass or Update does a load get its caller's context
+				return nil, errBypassed
+			}
 			v, late := f.await(load, left)
 			if late {
 				c.passes.remember(pass)
@@ -114,10 +118,8 @@ func (x *exchange) lead(f *fill) outcome {
 	w := &writer{exchange: *x, fill: f, request: r.Header.Clone(), validating: len(conditions) > 0, began: clock.Now()}
 	w.outerVary = w.Header()["Vary"]
 	if w.validating || r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
-		r, w.conditional = r.Clone(r.Context()), true
-		if r.Header == nil {
-			r.Header = http.Header{}
-		}
+		r, w.conditional = r.WithContext(r.Context()), true
+		r.Header = canonical(r.Header)
 		delete(r.Header, "If-None-Match")
 		delete(r.Header, "If-Modified-Since")
 		maps.Copy(r.Header, conditions)

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/redis/go-redis/v9"
+
 	"example.com/layercache/httpcache"
 	"example.com/layercache/internal/redistest"
 	"example.com/layercache/redisstore"
@@ -16,17 +18,19 @@ import (
 // newFleet returns two instances on one Redis. Runs are numbered across both.
 func newFleet(t *testing.T, handle origin) (a, b *rig) {
 	server, runs := redistest.Start(t), new(atomic.Int64)
-	instance := func() *rig {
-		store, err := redisstore.New(server.Client(t), redisstore.Options{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { store.Close() })
-		g := newRig(t, httpcache.Options{Store: store}, func(w http.ResponseWriter, r *http.Request, _ int64) { handle(w, r, runs.Add(1)) })
-		redistest.Await(t, "the feed", func() bool { return g.Stats().Store.FeedUp })
-		return g
+	shared := func(w http.ResponseWriter, r *http.Request, _ int64) { handle(w, r, runs.Add(1)) }
+	return newInstance(t, server.Client(t), shared), newInstance(t, server.Client(t), shared)
+}
+
+func newInstance(t *testing.T, client *redis.Client, handle origin) *rig {
+	store, err := redisstore.New(client, redisstore.Options{})
+	if err != nil {
+		t.Fatal(err)
 	}
-	return instance(), instance()
+	t.Cleanup(func() { store.Close() })
+	g := newRig(t, httpcache.Options{Store: store}, handle)
+	redistest.Await(t, "the feed", func() bool { return g.Stats().Store.FeedUp })
+	return g
 }
 
 func (g *rig) storeCalls() uint64 { return g.Stats().Store.CallTime.Count }
@@ -94,12 +98,44 @@ func TestKnownRoutesMakeNoStoreCalls(t *testing.T) {
 	}
 }
 
+func TestRedisOutageFailsNoRequest(t *testing.T) {
+	proxy := redistest.StartProxy(t, redistest.Start(t).Addr())
+	g := newInstance(t, proxy.Client(t), numbered(minute))
+	g.get().is(200, "v1")
+	proxy.Refuse()
+	redistest.Await(t, "the outage", func() bool { return !g.Stats().Store.Up })
+	g.do("POST", "/").is(200, "v2")
+	g.get().is(200, "v3")
+	proxy.Heal()
+}
+
 // A sink is a client that costs nothing but its header map.
 type sink http.Header
 
 func (s sink) Header() http.Header       { return http.Header(s) }
 func (sink) WriteHeader(int)             {}
 func (sink) Write(p []byte) (int, error) { return len(p), nil }
+
+func allocated(f func()) uint64 {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return after.TotalAlloc - before.TotalAlloc
+}
+
+func TestLargeBodyIsNotHeld(t *testing.T) {
+	chunk := make([]byte, 32<<10)
+	g := newRig(t, plain, func(w http.ResponseWriter, _ *http.Request, _ int64) {
+		add(w.Header(), minute)
+		for range 1 << 30 / len(chunk) {
+			_, _ = w.Write(chunk)
+		}
+	})
+	if bytes := allocated(func() { g.ServeHTTP(sink{}, httptest.NewRequest(http.MethodGet, "/", nil)) }); bytes > 16<<20 {
+		t.Errorf("passing on 1 GiB allocated %d bytes", bytes)
+	}
+}
 
 func TestHitAllocations(t *testing.T) {
 	for _, size := range []int{1 << 10, 100 << 10} {
@@ -115,11 +151,8 @@ func TestHitAllocations(t *testing.T) {
 				g.ServeHTTP(w, r)
 			}
 			hit()
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
-			allocs := testing.AllocsPerRun(999, hit)
-			runtime.ReadMemStats(&after)
-			if bytes := (after.TotalAlloc - before.TotalAlloc) / 1000; allocs > 5 || bytes >= 1<<10 {
+			var allocs float64
+			if bytes := allocated(func() { allocs = testing.AllocsPerRun(999, hit) }) / 1000; allocs > 5 || bytes >= 1<<10 {
 				t.Errorf("a hit on %d bytes makes %v allocations of %d bytes", size, allocs, bytes)
 			}
 		}

@@ -132,6 +132,15 @@ func TestOuterVaryCounts(t *testing.T) {
 	}
 }
 
+func TestInnerCompressionUnderOuterVary(t *testing.T) {
+	g := newRig(t, plain, func(w http.ResponseWriter, r *http.Request, run int64) {
+		numbered(minute, "Content-Encoding: "+r.Header.Get("Accept-Encoding"))(w, r, run)
+	})
+	g.behind(func(h http.Header, _ *http.Request) { h.Set("Vary", "Accept-Encoding") })
+	g.get("Accept-Encoding: br").is(200, "v1")
+	g.get("Accept-Encoding: gzip").is(200, "v2")
+}
+
 func TestOuterCookieIsACredential(t *testing.T) {
 	for line, second := range map[string]string{minute: "v2", minute + ", public": "v1"} {
 		g := newRig(t, plain, numbered(line))
@@ -161,7 +170,6 @@ func TestCutOffResponseIsNotStored(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := listen(t, newRig(t, plain, func(w http.ResponseWriter, _ *http.Request, run int64) {
 				if add(w.Header(), minute); run == 1 {
-					w.WriteHeader(http.StatusEarlyHints)
 					cut(w)
 				} else {
 					fmt.Fprint(w, "whole")

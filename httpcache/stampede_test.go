@@ -160,6 +160,45 @@ func TestWaiterTakesOverFromAClientThatLeft(t *testing.T) {
 	}
 }
 
+// A load may begin after its request has left, and must then not run the handler.
+func TestRequestsThatLeaveAtAnyMoment(t *testing.T) {
+	type returnedKey struct{}
+	g := newRig(t, plain, func(w http.ResponseWriter, r *http.Request, _ int64) {
+		if returned, ok := r.Context().Value(returnedKey{}).(*bool); ok && *returned {
+			t.Error("the handler ran after ServeHTTP had returned")
+		}
+		if add(w.Header(), minute); r.Context().Err() == nil {
+			fmt.Fprint(w, "whole")
+		}
+	})
+	for i := range 500 {
+		target, returned := fmt.Sprint("/", i), false
+		ctx, cancel := context.WithCancel(context.WithValue(t.Context(), returnedKey{}, &returned))
+		var both sync.WaitGroup
+		both.Go(func() { g.do("GET", target).is(200, "whole") })
+		both.Go(func() {
+			go cancel()
+			g.send(ctx, "GET", target)
+			returned = true
+		})
+		both.Wait()
+		cancel()
+	}
+}
+
+func TestHandlerSlowerThanItsFreshness(t *testing.T) {
+	for _, line := range []string{"Cache-Control: max-age=1", "Cache-Control: max-age=0, stale-if-error=60"} {
+		bubble(t, line, func(t *testing.T) {
+			g, began := newRig(t, plain, slowly(numbered(line))), time.Now()
+			for _, reply := range g.crowd(5) {
+				reply()
+			}
+			g.ran(5)
+			took(t, began, 2*time.Second)
+		})
+	}
+}
+
 func TestWaiterEndsWithItsOwnContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := newRig(t, plain, slowly(numbered(minute)))
@@ -297,7 +336,7 @@ func TestStaleWhileRevalidate(t *testing.T) {
 func TestBypassAndUpdate(t *testing.T) {
 	g := newRig(t, plain, numbered(minute, "Cache-Tag: t"))
 	g.get().is(200, "v1")
-	g.send(layered.Bypass(t.Context()), "GET", "/").is(200, "v2")
+	g.send(layered.Bypass(t.Context()), "GET", "/").is(200, "v2", "Cache-Status: web; fwd=bypass")
 	g.get().is(200, "v1")
 	err := layered.Update(t.Context(), func(ctx context.Context) error {
 		g.send(ctx, "GET", "/").is(200, "v3")
