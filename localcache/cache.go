@@ -1,32 +1,32 @@
-// Package localcache is an in-process cache bounded in bytes, built on
-// Ristretto.
 package localcache
 
 import (
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
-
-	"github.com/dgraph-io/ristretto/v2"
 )
 
-// bookkeepingBytes is the heap that an entry takes beside its node.
-const bookkeepingBytes = 176
+// bookkeepingBytes is the mean heap that an entry takes beside its node: index
+// slots, Ristretto's two maps and frequency sketch, and the history.
+const bookkeepingBytes = 288
 
-// A node is one entry. Its key, value, hash and cost never change.
+// A node is one entry. Replacing a value makes a new node.
 type node[K comparable, V any] struct {
+	hash uint64
+	cost int64
+
+	prev, next *node[K, V] // neighbours in the window, nil outside it; under Cache.mu
+	repeated   bool        // the key was set or used more than once; under Cache.mu
+
 	hits  atomic.Uint32 // uses not yet reported to Ristretto, up to maxHits
 	key   K
 	value V
-
-	hash       uint64
-	cost       int64
-	prev, next *node[K, V] // neighbours in the window; nil outside it
 }
 
-// Stats is a snapshot of a cache's size and history.
+// Stats is a snapshot of a cache's figures.
 type Stats struct {
 	Entries   int    // entries held now
 	Bytes     int64  // their cost, overhead included
@@ -37,46 +37,63 @@ type Stats struct {
 // concurrent use.
 type Cache[K comparable, V any] struct {
 	seed     maphash.Seed
+	index    index[K, V] // written under mu
 	maxBytes int64
-	index    index[K, V]
+	overhead int64 // an entry's cost before its extra bytes
 
+	_ [64]byte // keeps writers off the cache lines that Get reads
+
+	// settling is held by the one writer that deals with Ristretto. It is
+	// taken before mu.
+	settling sync.Mutex
+	main     *store[K, V] // nil until the window first overflows
+
+	// mu is never held while Ristretto or the caller's code runs.
 	mu      sync.Mutex
 	closed  bool
 	stats   Stats
 	window  window[K, V]
 	hand    hand
-	pending map[uint64]*node[K, V]
-	backlog int64
-
-	settling sync.Mutex
-	main     *ristretto.Cache[uint64, *node[K, V]]
-	dropped  []*node[K, V]
+	uses    []uint64               // hashes to report to Ristretto, up to maxUses
+	pending map[uint64]*node[K, V] // changes to send to Ristretto; nil deletes
+	backlog int64                  // cost of the old nodes that Ristretto holds until then
 }
 
 // New returns an empty cache that holds up to maxBytes, overhead included.
+// Call Close when done with it.
 func New[K comparable, V any](maxBytes int64) (*Cache[K, V], error) {
 	if maxBytes <= 0 {
 		return nil, fmt.Errorf("localcache: maxBytes is %d, must be positive", maxBytes)
 	}
-	c := &Cache[K, V]{seed: maphash.MakeSeed(), maxBytes: maxBytes, pending: map[uint64]*node[K, V]{}}
+	// A grown slice's capacity shows how the allocator rounds a node's size.
+	nodeBytes := cap(slices.Grow([]byte(nil), int(unsafe.Sizeof(node[K, V]{}))))
+	c := &Cache[K, V]{
+		seed:     maphash.MakeSeed(),
+		maxBytes: maxBytes,
+		overhead: int64(nodeBytes) + bookkeepingBytes,
+		window:   newWindow[K, V](maxBytes),
+		pending:  map[uint64]*node[K, V]{},
+	}
 	c.index.reset()
-	c.window.target = maxBytes / 5
 	return c, nil
 }
 
-// hash is never zero, which the index keeps for free slots.
+// hash is never zero, which the index keeps for free slots. The bit that it
+// gives up is clear of those that pick slots here and counters in Ristretto.
+// To writers, keys with one hash are one key: each displaces the other.
 func (c *Cache[K, V]) hash(key K) uint64 {
-	return maphash.Comparable(c.seed, key) | 1
+	return maphash.Comparable(c.seed, key) | 1<<31
 }
 
 // Get returns the value for key, or nil. The result points at the stored copy,
-// which never changes and which the caller must not change. Get takes no lock
-// and does not allocate.
+// which never changes and which the caller must not change.
 func (c *Cache[K, V]) Get(key K) *V {
 	n := c.index.get(c.hash(key))
 	if n == nil || n.key != key {
 		return nil
 	}
+	// Racing readers may lose a count. A hot entry is saturated, so cores share
+	// its cache line without writing to it.
 	if hits := n.hits.Load(); hits < maxHits {
 		n.hits.Store(hits + 1)
 	}
@@ -93,43 +110,42 @@ func (c *Cache[K, V]) Peek(key K) *V {
 }
 
 // Set stores a copy of value, visible at once. extraBytes is the heap behind
-// key and value; the cache adds their own size and its overhead. An entry
-// larger than the cache is not stored, and removes the key's old value.
+// key and value; the cache adds their own size and its overhead. Replacing a
+// value keeps the key's standing against eviction. An entry larger than the
+// cache is not stored, and removes the key's old value.
 func (c *Cache[K, V]) Set(key K, value V, extraBytes int64) {
-	n := &node[K, V]{key: key, value: value, hash: c.hash(key)}
-	overhead := int64(unsafe.Sizeof(*n)) + bookkeepingBytes
-	if extraBytes > c.maxBytes-overhead {
+	if extraBytes = max(extraBytes, 0); extraBytes > c.maxBytes-c.overhead {
 		c.Delete(key)
 		return
 	}
-	n.cost = overhead + max(extraBytes, 0)
+	n := &node[K, V]{hash: c.hash(key), cost: c.overhead + extraBytes, key: key, value: value}
 	c.mu.Lock()
-	defer c.unlock(n)
 	if !c.closed {
-		c.swap(c.index.get(n.hash), n)
+		c.insert(n)
 	}
+	c.unlockAndSettle(n)
 }
 
 // Delete removes key. No Get that begins later returns the removed value.
 func (c *Cache[K, V]) Delete(key K) {
 	hash := c.hash(key)
 	c.mu.Lock()
-	defer c.unlock(nil)
 	if n := c.index.get(hash); n != nil {
 		c.remove(n)
 	}
+	c.unlockAndSettle(nil)
 }
 
 // DeleteFunc removes the entries for which del returns true. It holds no lock
-// while del runs, and may skip entries that are set meanwhile.
+// while del runs, and may pass over entries that are set meanwhile.
 func (c *Cache[K, V]) DeleteFunc(del func(K, *V) bool) {
 	for n := range c.index.all() {
 		if del(n.key, &n.value) {
 			c.mu.Lock()
-			if c.index.get(n.hash) == n {
+			if c.holds(n) {
 				c.remove(n)
 			}
-			c.unlock(nil)
+			c.unlockAndSettle(nil)
 		}
 	}
 }
@@ -146,12 +162,53 @@ func (c *Cache[K, V]) Stats() Stats {
 func (c *Cache[K, V]) Close() {
 	c.settling.Lock()
 	defer c.settling.Unlock()
+	c.main.close()
+	c.main = nil
+
 	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.closed = true
 	c.index.reset()
-	c.window, c.pending, c.backlog = window[K, V]{}, nil, 0
+	c.window, c.uses, c.pending, c.backlog = window[K, V]{}, nil, nil, 0
 	c.stats = Stats{Evictions: c.stats.Evictions}
-	c.mu.Unlock()
-	c.main.Close()
-	c.main, c.dropped = nil, nil
+}
+
+// holds reports whether n is its key's current node.
+func (c *Cache[K, V]) holds(n *node[K, V]) bool {
+	return c.index.get(n.hash) == n
+}
+
+// insert makes n visible, in the place of its key's old node if there is one.
+func (c *Cache[K, V]) insert(n *node[K, V]) {
+	if old := c.index.get(n.hash); old == nil {
+		c.window.welcome(n)
+	} else {
+		n.hits.Store(old.hits.Load())
+		n.repeated = true
+		if old.inWindow() {
+			c.window.insertAfter(old, n)
+		}
+		c.retire(old, n)
+	}
+	c.index.put(n.hash, n)
+	c.stats.Entries++
+	c.stats.Bytes += n.cost
+}
+
+func (c *Cache[K, V]) remove(n *node[K, V]) {
+	c.index.put(n.hash, nil)
+	c.retire(n, nil)
+}
+
+// retire takes old off the books. If Ristretto has it, the next batch swaps it
+// for successor, which may be nil.
+func (c *Cache[K, V]) retire(old, successor *node[K, V]) {
+	c.stats.Entries--
+	c.stats.Bytes -= old.cost
+	if old.inWindow() {
+		c.window.remove(old)
+		return
+	}
+	c.pending[old.hash] = successor
+	c.backlog += old.cost
 }

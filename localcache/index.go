@@ -30,14 +30,14 @@ type table[K comparable, V any] struct {
 // An index maps hashes to nodes. Readers take no lock; writers take turns.
 type index[K comparable, V any] [shardCount]atomic.Pointer[table[K, V]]
 
-// home is the first slot to probe. It grows with the hash's upper half.
-func (t *table[K, V]) home(hash uint64) int {
-	return int(hash >> 32 * uint64(len(t.slots)) >> 32)
+// place maps a hash's upper half to a position below size.
+func place(hash uint64, size int) int {
+	return int(hash >> 32 * uint64(size) >> 32)
 }
 
 // probe returns the slot that has hash or, if none does, the free one for it.
 func (t *table[K, V]) probe(hash uint64) *slot[K, V] {
-	for i := t.home(hash); ; i++ {
+	for i := place(hash, len(t.slots)); ; i++ {
 		if i == len(t.slots) {
 			i = 0
 		}
@@ -48,9 +48,8 @@ func (t *table[K, V]) probe(hash uint64) *slot[K, V] {
 	}
 }
 
-// shard skips the lowest bit, which every hash has set.
 func (x *index[K, V]) shard(hash uint64) *atomic.Pointer[table[K, V]] {
-	return &x[hash>>1%shardCount]
+	return &x[hash%shardCount]
 }
 
 // reset empties the index.
@@ -70,7 +69,9 @@ func (x *index[K, V]) get(hash uint64) *node[K, V] {
 func (x *index[K, V]) put(hash uint64, n *node[K, V]) {
 	shard := x.shard(hash)
 	t := shard.Load()
-	if 3*(t.used+1) > 2*len(t.slots) || len(t.slots) > 2*slotsPerEntry*t.live+minSlots {
+	crowded := 3*(t.used+1) > 2*len(t.slots)
+	sparse := len(t.slots) > 2*(slotsPerEntry*t.live+minSlots)
+	if crowded || sparse {
 		t = t.rebuilt()
 		shard.Store(t)
 	}

@@ -1,0 +1,76 @@
+package localcache
+
+import "github.com/dgraph-io/ristretto/v2"
+
+const (
+	// countersPerEntry sizes Ristretto's frequency sketch, and is also how many
+	// uses per entry pass before it halves the counts.
+	countersPerEntry = 24
+	// usesPerBuffer is how many uses Ristretto gathers before it counts them.
+	usesPerBuffer = 128
+	// maxUses is what one batch may report: Ristretto queues three buffers and
+	// drops the rest.
+	maxUses = 3 * usesPerBuffer
+)
+
+// A store makes Ristretto synchronous, for one goroutine at a time.
+type store[K comparable, V any] struct {
+	cache    *ristretto.Cache[uint64, *node[K, V]]
+	capacity int // the number of entries that the sketch is sized for
+
+	// The last batch's verdicts. Ristretto's goroutine writes them during apply.
+	rejected, evicted []*node[K, V]
+}
+
+func newStore[K comparable, V any](capacity int) *store[K, V] {
+	collect := func(list *[]*node[K, V]) func(*ristretto.Item[*node[K, V]]) {
+		return func(item *ristretto.Item[*node[K, V]]) {
+			if item.Value != nil {
+				*list = append(*list, item.Value)
+			}
+		}
+	}
+	s := &store[K, V]{capacity: capacity}
+	var err error
+	s.cache, err = ristretto.NewCache(&ristretto.Config[uint64, *node[K, V]]{
+		NumCounters:        int64(capacity) * countersPerEntry,
+		MaxCost:            1, // each batch brings its own
+		BufferItems:        usesPerBuffer,
+		IgnoreInternalCost: true,
+		OnReject:           collect(&s.rejected),
+		OnEvict:            collect(&s.evicted),
+	})
+	if err != nil {
+		panic(err) // NewCache refuses only sizes below one
+	}
+	return s
+}
+
+// apply sets or, for a nil node, deletes each hash in batch, and reports uses.
+// It returns the nodes that Ristretto gave up to stay within maxBytes.
+func (s *store[K, V]) apply(batch map[uint64]*node[K, V], uses []uint64, maxBytes int64) (rejected, evicted []*node[K, V]) {
+	s.cache.UpdateMaxCost(maxBytes)
+	for hash, n := range batch {
+		if n == nil {
+			s.cache.Del(hash)
+			continue
+		}
+		for !s.cache.Set(hash, n, n.cost) { // the queue is full
+			s.cache.Wait()
+		}
+	}
+	// The goroutine woken last runs first. Were the uses reported before the
+	// batch, the one that counts them would starve on a single core.
+	for _, hash := range uses {
+		s.cache.Get(hash)
+	}
+	s.cache.Wait()
+	rejected, evicted, s.rejected, s.evicted = s.rejected, s.evicted, nil, nil
+	return rejected, evicted
+}
+
+func (s *store[K, V]) close() {
+	if s != nil {
+		s.cache.Close()
+	}
+}
