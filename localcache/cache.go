@@ -11,7 +11,7 @@ import (
 
 // bookkeepingBytes is the mean heap that an entry takes beside its node: index
 // slots, Ristretto's two maps and frequency sketch, and the history.
-const bookkeepingBytes = 288
+const bookkeepingBytes = 352
 
 // A node is one entry. Replacing a value makes a new node.
 type node[K comparable, V any] struct {

@@ -60,7 +60,7 @@ func TestModel(t *testing.T) {
 				case op < 600:
 					extra := rng.Int64N(200)
 					if op < 120 && i/5000%2 == 1 { // phases of large entries resize the store
-						extra = rng.Int64N(maxBytes - 400)
+						extra = rng.Int64N(maxBytes - 500)
 					}
 					c.Set(key, i, extra)
 					model[key] = i

@@ -22,7 +22,7 @@
 // # Memory
 //
 // An entry costs its key and value, the extra bytes passed to Set, and about
-// 330 bytes of overhead. Concurrent writers may overrun the budget by a
+// 400 bytes of overhead. Concurrent writers may overrun the budget by a
 // sixteenth, plus one entry each; then Set waits for the batch in progress.
 //
 // Ristretto starts when the cache is a tenth full. It takes two goroutines,

@@ -22,11 +22,12 @@ func (c *Cache[K, V]) Check() error {
 	for n := range c.index.all() {
 		entries++
 		bytes += n.cost
-		if n.inWindow() {
+		switch {
+		case n.inWindow():
 			windowBytes += n.cost
-		} else if inMain[n.hash] == n {
+		case inMain[n.hash] == n:
 			delete(inMain, n.hash)
-		} else {
+		default:
 			return fmt.Errorf("%v is in neither the window nor Ristretto", n.key)
 		}
 	}
