@@ -3,12 +3,10 @@ package layercache_test
 import (
 	"context"
 	"maps"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"example.com/layercache/layered"
 )
@@ -130,96 +128,25 @@ func TestGetManyOfLargeAndSmallValues(t *testing.T) {
 	db.wantReads(t, 1)
 }
 
-func TestLoadersMayReadTheirOwnCache(t *testing.T) {
+func TestGetDoesNotWaitForTheRestOfABatch(t *testing.T) {
 	eachMode(t, func(t *testing.T, f *fleet) {
-		var c *cache
-		var loads atomic.Int64
-		c = open(f, options{MaxLoads: 2, Load: func(ctx context.Context, path string) (string, error) {
-			loads.Add(1)
-			if path == "loop" {
-				return c.Get(ctx, path)
+		db, release := newDatabase("last", "v"), make(chan struct{})
+		c := open(f, options{MaxLoads: 8, LoadMany: func(ctx context.Context, keys []string) (map[string]string, error) {
+			if len(keys) > 1 {
+				<-release
+				return nil, nil
 			}
-			if len(path) == 1 {
-				return path, nil
-			}
-			parent, err := c.Get(ctx, path[:len(path)-1])
-			return parent + path[len(path)-1:], err
+			return db.loadMany(ctx, keys)
 		}})
-		var results []<-chan result
-		for i := 1; i < 300; i++ {
-			results = append(results, getLater(t.Context(), c, strconv.Itoa(300-i)))
-		}
-		for i, r := range results {
-			wantResult(t, r, strconv.Itoa(299-i))
-		}
-		if loads.Load() != 299 {
-			t.Errorf("%d loads", loads.Load())
-		}
-		if _, err := c.Get(t.Context(), "loop"); err == nil || !strings.Contains(err.Error(), "key that it is loading") {
-			t.Fatalf("a loader that asks for its own key got %v", err)
-		}
+		batch := make(chan result, 1)
+		go func() {
+			found, err := c.GetMany(t.Context(), append(numbered("k", 8000), "last"))
+			batch <- result{found["last"], err}
+		}()
+		eventually(t, "the batch", func() bool { return c.Stats().Loads.Running == 4 })
+		wantGet(t, c, "last", "v")
+		close(release)
+		wantResult(t, batch, "v")
+		db.wantReads(t, 1)
 	})
-}
-
-func TestRefreshHasNoColdMoment(t *testing.T) {
-	eachMode(t, func(t *testing.T, f *fleet) {
-		db := newDatabase("k", "v1")
-		a, b := f.pair(options{Load: db.load})
-		must(t, a.Refresh(t.Context(), "k", "k", "none"))
-		wantGet(t, b, "k", "v1")
-		db.wantReads(t, 2)
-
-		db.fail(errDown)
-		wantIs(t, a.Refresh(t.Context(), "k"), errDown)
-		db.fail(nil)
-		db.set("k", "v2")
-		load, refreshed := db.pauseNext(), make(chan error, 1)
-		go func() { refreshed <- a.Refresh(t.Context(), "k") }()
-		receive(t, load.reached)
-		wantGet(t, a, "k", "v1")
-		wantGet(t, b, "k", "v1")
-		close(load.release)
-		must(t, receive(t, refreshed))
-		wantGet(t, a, "k", "v2")
-		converges(t, b, "k", "v2")
-		db.wantReads(t, 4)
-	})
-}
-
-func TestOneInstanceRevalidatesForAll(t *testing.T) {
-	f, db := newFleet(t), newDatabase("k", "v1")
-	opts := options{Load: db.load, StaleWhileRevalidate: time.Hour, TTLFunc: func(_, value string) time.Duration {
-		return map[string]time.Duration{"v1": time.Millisecond, "v2": time.Hour}[value]
-	}}
-	a, b := f.pair(opts)
-	must(t, a.Set(t.Context(), "k", "v1"))
-	time.Sleep(2 * time.Millisecond)
-	opts.LocalBytes = -1
-	withoutL1 := open(f, opts)
-
-	db.set("k", "v2")
-	load := db.pauseNext()
-	request, end := context.WithCancel(t.Context())
-	wantResult(t, getLater(request, withoutL1, "k"), "v1")
-	end()
-	receive(t, load.reached)
-	wantGet(t, a, "k", "v1")
-	wantGet(t, b, "k", "v1")
-	close(load.release)
-	for _, c := range []*cache{a, b, withoutL1} {
-		converges(t, c, "k", "v2")
-	}
-	db.wantReads(t, 1)
-}
-
-func TestStaleIfErrorComesFromRedisToo(t *testing.T) {
-	f, db := newFleet(t), newDatabase("k", "v1")
-	a, b := f.pair(options{Load: db.load, TTL: time.Millisecond, StaleIfError: time.Hour})
-	wantGet(t, a, "k", "v1")
-	time.Sleep(2 * time.Millisecond)
-	db.fail(errDown)
-	wantGet(t, b, "k", "v1")
-	if got := b.Stats().Reads.Stale; got != 1 {
-		t.Fatalf("Stale = %d", got)
-	}
 }

@@ -46,7 +46,8 @@ func (x *exchange) serve() {
 	}
 	// A body is not in the key, and these conditions are for the origin alone.
 	scope, ok := x.cache.opts.Scope(r)
-	if !ok || r.ContentLength != 0 || h["Upgrade"] != nil || h["If-Match"] != nil || h["If-Unmodified-Since"] != nil {
+	if !ok || r.ContentLength != 0 || h["Upgrade"] != nil || h["If-Match"] != nil || h["If-Unmodified-Since"] != nil ||
+		x.cache.reader.Bypassed(r.Context()) {
 		x.why = bypass
 		x.forward()
 		return
@@ -82,9 +83,6 @@ func (x *exchange) answer() outcome {
 				return source
 			case ctx.Err() != nil:
 				return x.giveUp()
-			case errors.Is(got.err, errBypassed):
-				x.why = bypass
-				return x.miss()
 			case errors.Is(got.err, errLeft):
 				step--
 				continue

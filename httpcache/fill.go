@@ -16,9 +16,8 @@ import (
 const streamAfter = time.Second
 
 var (
-	errLeft     = errors.New("the request that was loading has left")
-	errFailed   = errors.New("the handler failed")
-	errBypassed = errors.New("the context bypasses caches")
+	errLeft   = errors.New("the request that was loading has left")
+	errFailed = errors.New("the handler failed")
 )
 
 // A fill is where a load meets the request that it belongs to. The load runs on a
@@ -62,9 +61,6 @@ func (x *exchange) read() reading {
 	go func() {
 		defer close(f.landed)
 		got.Result, got.err = c.reader.Read(ctx, k, newerThan, func(load context.Context, _ key) (*response, error) {
-			if load == ctx { // only under layered.Bypass or Update does a load get its caller's context
-				return nil, errBypassed
-			}
 			v, late := f.await(load, left)
 			if late {
 				c.passes.remember(pass)

@@ -15,6 +15,7 @@ import (
 	"example.com/layercache/internal/bloom"
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 )
 
 // Bloom configures a filter of the keys that exist. Each instance builds its own in
@@ -63,7 +64,7 @@ type guard[K comparable] struct {
 	opts    Bloom[K]
 	view    *tier.View
 	seed    maphash.Seed
-	flushed chan struct{}
+	flushed wait.Signal
 	active  atomic.Pointer[filter]
 	next    atomic.Pointer[filter] // being built
 }
@@ -78,7 +79,7 @@ func newGuard[K comparable](opts *Bloom[K], view *tier.View) *guard[K] {
 	if opts == nil {
 		return nil
 	}
-	g := &guard[K]{opts: *opts, view: view, seed: maphash.MakeSeed(), flushed: make(chan struct{}, 1)}
+	g := &guard[K]{opts: *opts, view: view, seed: maphash.MakeSeed(), flushed: wait.NewSignal()}
 	g.opts.Expected = cmp.Or(opts.Expected, 100_000)
 	g.opts.FalsePositive = cmp.Or(opts.FalsePositive, 0.01)
 	g.opts.Rebuild = cmp.Or(opts.Rebuild, 10*time.Minute)
@@ -115,7 +116,7 @@ func (g *guard[K]) add(key K) {
 
 func (g *guard[K]) rebuild() {
 	if g != nil {
-		notify(g.flushed)
+		g.flushed.Notify()
 	}
 }
 
@@ -142,7 +143,7 @@ func (g *guard[K]) maintain(ctx context.Context, timing tier.Timing, lag time.Du
 				log.Error("layered: building the Bloom filter failed; it lets every key through", "error", err)
 			}
 			backoff = min(max(2*backoff, time.Second), g.opts.Rebuild)
-			sleep(ctx, backoff-rand.N(backoff/2+1), nil)
+			wait.Sleep(ctx, backoff-rand.N(backoff/2+1), nil)
 		default:
 			if backoff != 0 {
 				log.Info("layered: the Bloom filter is built")
@@ -152,7 +153,7 @@ func (g *guard[K]) maintain(ctx context.Context, timing tier.Timing, lag time.Du
 				continue
 			}
 			pause := g.opts.Rebuild - rand.N(g.opts.Rebuild/5+1)
-			sleep(ctx, max(pause-listen, pause/2), g.flushed)
+			wait.Sleep(ctx, max(pause-listen, pause/2), g.flushed)
 		}
 	}
 }
@@ -169,7 +170,7 @@ func (g *guard[K]) build(ctx context.Context, listen time.Duration) (count int, 
 		case <-g.flushed:
 		default:
 		}
-		if f.generation = g.view.Generation(); !sleep(ctx, listen, nil) {
+		if f.generation = g.view.Generation(); !wait.Sleep(ctx, listen, nil) {
 			return 0, ctx.Err()
 		}
 	}

@@ -21,6 +21,8 @@ func (b bridged[K, V]) Local(ctx context.Context, key K) (bridge.Result[V], bool
 	return result, err == nil
 }
 
+func (bridged[K, V]) Bypassed(ctx context.Context) bool { return bypassed(ctx) }
+
 func (b bridged[K, V]) Read(ctx context.Context, key K, newerThan int64, load func(context.Context, K) (V, error)) (bridge.Result[V], error) {
 	c, kind := b.cache, getting
 	if load == nil {

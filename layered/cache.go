@@ -16,6 +16,7 @@ import (
 	"example.com/layercache/internal/keylock"
 	"example.com/layercache/internal/tier"
 	"example.com/layercache/internal/values"
+	"example.com/layercache/internal/wait"
 	"example.com/layercache/localcache"
 )
 
@@ -37,8 +38,8 @@ type Cache[K comparable, V any] struct {
 	errs     struct{ absent, closed, overloaded error }
 
 	group singleflight.Group
-	locks keylock.Map[*flight[K, V]] // each guards its key's list of flights, and its place in L1
-	ticks atomic.Uint64              // orders reads and the voiding of flights
+	locks keylock.Map[keyState[K, V]]
+	ticks atomic.Uint64 // orders reads and the voiding of flights
 
 	slots     chan struct{} // one token per running loader
 	refreshes chan struct{} // one token per background refresh
@@ -46,7 +47,7 @@ type Cache[K comparable, V any] struct {
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
 	gate    sync.RWMutex // read-locked by work in progress; Close locks it for good
-	flushed chan struct{}
+	flushed wait.Signal
 	workers sync.WaitGroup
 	closed  func() error
 
@@ -94,7 +95,7 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	}
 	c.slots = make(chan struct{}, opts.MaxLoads)
 	c.refreshes = make(chan struct{}, max(1, opts.MaxLoads/refreshShare))
-	c.flushed = make(chan struct{}, 1)
+	c.flushed = wait.NewSignal()
 	c.view.OnFlush = c.flush
 	c.closed = sync.OnceValue(c.close)
 
@@ -130,10 +131,10 @@ func (c *Cache[K, V]) leave() { c.gate.RUnlock() }
 // sweep frees entries that can no longer be served: now and then, and after a flush.
 func (c *Cache[K, V]) sweep() {
 	const shortest, longest = time.Second, time.Minute
-	for sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed) {
+	for wait.Sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed) {
 		now := clock.Now()
 		c.local.DeleteFunc(func(_ K, e *entry[V]) bool { return now >= e.keep || !c.current(e) })
-		sleep(c.ctx, shortest, nil)
+		wait.Sleep(c.ctx, shortest, nil)
 	}
 }
 
@@ -147,13 +148,7 @@ func (c *Cache[K, V]) close() error {
 	c.gate.Lock()
 	c.local.Close()
 	c.bloom.disable()
-
-	stopped := make(chan struct{})
-	go func() {
-		c.workers.Wait()
-		close(stopped)
-	}()
-	sleep(context.Background(), time.Second, stopped) // Bloom.Keys may ignore its context
+	wait.AtMost(time.Second, &c.workers) // Bloom.Keys may ignore its context
 	return c.unavailable(c.tier.Close())
 }
 
@@ -163,24 +158,4 @@ func (c *Cache[K, V]) unavailable(err error) error {
 		return nil
 	}
 	return fmt.Errorf("%w: %w", mention(ErrUnavailable, c.opts.Name), err)
-}
-
-// sleep waits for d or a signal, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration, signal <-chan struct{}) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-signal:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// notify wakes the receiver of a channel with room for one, now or when it next looks.
-func notify(signal chan<- struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }

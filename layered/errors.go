@@ -1,6 +1,7 @@
 package layered
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
@@ -27,7 +28,9 @@ var (
 	errOwnKey   = errors.New("a loader asked for the key that it is loading")
 	errGoexit   = errors.New("the goroutine exited without returning")
 
-	// errAbandoned ends a flight whose leader left. Its other readers start again.
+	errLoadTimeout = fmt.Errorf("no answer within LoadTimeout: %w", context.DeadlineExceeded)
+
+	// errAbandoned ends a flight without an answer. Any readers that it has start again.
 	errAbandoned = errors.New("abandoned")
 )
 

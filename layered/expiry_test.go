@@ -170,6 +170,9 @@ func TestStaleIfError(t *testing.T) {
 
 		s.down.Store(true)
 		wantGet(t, c, 1, 1)
+		if synctest.Wait(); s.calls.Load() != 5 {
+			t.Errorf("%d loads", s.calls.Load())
+		}
 		never := func(ctx context.Context, _ int) (int, error) { <-ctx.Done(); return 0, ctx.Err() }
 		if got, err := c.GetOrLoad(t.Context(), 1, never); got != 1 || err != nil {
 			t.Fatalf("after a timeout: %d, %v", got, err)
@@ -204,4 +207,16 @@ func TestDoubleDelete(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDoubleDeleteBindsLoadsButNotSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := open(t, options{Load: (&source{delay: 3 * time.Second}).load, DoubleDelete: time.Second})
+		must(t, c.Set(t.Context(), 2, -2))
+		must(t, c.Delete(t.Context(), 1))
+		go func() { _, _ = c.Get(t.Context(), 1) }()
+		time.Sleep(2 * time.Second)
+		wantGet(t, c, 1, 2) // not the load that began in the window
+		wantGet(t, c, 2, -2)
+	})
 }

@@ -7,13 +7,22 @@ import (
 	"example.com/layercache/internal/tier"
 )
 
-// load runs the loader for flights, stores what it gives, and lands them.
-func (j *job[K, V]) load(flights []*flight[K, V], budget time.Duration) {
-	products, began, err := j.callLoader(flights)
+// load waits for a slot, runs the loader for flights, stores what it gives, and lands them.
+func (j *job[K, V]) load(flights []*flight[K, V]) {
+	flights, call := j.takeSlot(flights)
+	if len(flights) == 0 {
+		return
+	}
+	products, err := j.callLoader(call, flights)
 	if err != nil {
 		products = failures[V](len(flights), err)
 	}
-	_ = j.fill(flights, products, began, budget) // a reader has its value whatever the store says
+	// The fill gets what is left of the one CallTimeout that a read may spend.
+	budget := j.cache.timing.Call - time.Duration(j.spent.Load())
+	if j.slow.Load() {
+		budget = 0
+	}
+	_ = j.fill(flights, products, call.began, budget) // a reader has its value whatever the store says
 }
 
 // fail lands flights with err, and releases their leases.
@@ -22,37 +31,37 @@ func (j *job[K, V]) fail(flights []*flight[K, V], err error) {
 }
 
 // fill ends the flights' leases with the products of a load that started at
-// began, waiting at most wait for the store. Then it lands them.
-func (j *job[K, V]) fill(flights []*flight[K, V], products []product[V], began clock.Instant, wait time.Duration) (err error) {
+// began, waiting at most budget for the store. Then it lands them.
+func (j *job[K, V]) fill(flights []*flight[K, V], products []product[V], began clock.Instant, budget time.Duration) (err error) {
 	c, now := j.cache, clock.Now()
-	leaves := make([]residue, len(flights))
 	var leases []*tier.Claim
 	for i, f := range flights {
-		leaves[i] = c.conclude(f, products[i], began, now)
-		if f.claim.Status == tier.Leased {
+		products[i].leave = c.conclude(f, products[i], began, now)
+		if f.take(j) && f.claim.Status == tier.Leased {
 			leases = append(leases, &f.claim)
 		}
 	}
-	if len(leases) > 0 && wait <= 0 && c.opts.Store != nil {
+	switch {
+	case len(leases) == 0:
+	case budget <= 0:
 		err = c.tier.Fill(leases, 0) // not waiting is no fault of the store's
-	} else if len(leases) > 0 {
-		_, err = c.timed(func() error { return c.tier.Fill(leases, wait) })
+	default:
+		_, err = j.ask(func() error { return c.tier.Fill(leases, budget) })
 	}
 
 	for i, f := range flights {
-		leave := leaves[i]
-		if leave == leaveEntry {
-			f.entry.confirmed = f.claim.Status == tier.Stored
-			if f.claim.Status == tier.Fenced {
-				leave = leaveAlone
-			}
+		leave := products[i].leave
+		if leave != leaveEntry {
+			c.land(f, leave)
+			continue
 		}
-		if kept := c.land(f, leave); !kept && leaves[i] == leaveEntry {
+		if f.entry.confirmed = f.claim.Status == tier.Stored; f.claim.Status == tier.Fenced {
+			leave = leaveAlone
+		}
+		inStore := f.entry.confirmed && c.opts.Store != nil
+		if !c.land(f, leave) && !inStore {
 			c.counters.fenced.Add(1)
 		}
-	}
-	if len(leases) > 0 && wait > 0 && isSlow(err) {
-		c.confirmBehind(flights)
 	}
 	return err
 }
@@ -74,11 +83,14 @@ func (c *Cache[K, V]) conclude(f *flight[K, V], p product[V], began, now clock.I
 	if claim.Status == tier.Leased {
 		e.version, limit = claim.Lease.Stamp, claim.Lease.Limit
 	}
-	if window := c.opts.DoubleDelete; window > 0 {
+	if f.job.read.kind == setting { // its value came from no replica
+		limit = clock.Never
+	} else if window := c.opts.DoubleDelete; window > 0 {
 		if _, at := c.view.Last(append(e.tags[:len(e.tags):len(e.tags)], tier.All)...); began < at.Add(window) {
 			limit = min(limit, at.Add(window))
 		}
 	}
+	e.keep = limit
 
 	// Marks are read before stamps, as a lift stamps before it unmarks.
 	switch {

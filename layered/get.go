@@ -85,37 +85,42 @@ func (c *Cache[K, V]) judge(key K, e *entry[V], now clock.Instant, load loader[K
 
 // collapse lets one of the callers that missed key find the answer for all.
 func (c *Cache[K, V]) collapse(ctx context.Context, r *read[K, V], key K) (*entry[V], error) {
-	if r.slots != c.slots { // a loader's own read must not wait behind a leader that it cannot see
+	if r.lender != nil { // a loader's own read must not wait behind a leader that it cannot see
 		return c.fetchOne(ctx, r, key)
 	}
 	id, err := c.admit(ctx, r, key)
-	for err == nil {
+	if err != nil {
+		c.counters.reads[failed].Inc()
+		return nil, err
+	}
+	lock := c.attend(id)
+	for {
 		c.retireFlights(r, id)
 		select {
 		case <-ctx.Done():
-			err = ctx.Err()
+			c.depart(id, lock, true)
+			c.counters.reads[failed].Inc()
+			return nil, ctx.Err()
 		case result := <-c.group.DoChan(id, func() (any, error) { return c.lead(r, key, id), nil }):
 			if f := result.Val.(*flight[K, V]); c.accepts(r, f) {
-				e, err := c.deliver(r, f)
-				if e != nil && e.due(r.began) {
-					c.refreshAhead(ctx, r.load, keyed[K, V]{key, e})
+				c.depart(id, lock, false)
+				if f.err == nil && f.entry.due(r.began) {
+					c.refreshAhead(ctx, r.load, keyed[K, V]{key, f.entry})
 				}
-				return e, err
+				return c.deliver(r, f)
 			}
 		}
 	}
-	c.counters.reads[failed].Inc()
-	return nil, err
 }
 
 // lead takes the key's mutex and checks L1 again. Then it runs a flight through
 // the store and the loader (see job.run), unless a batch or a refresh has one.
 func (c *Cache[K, V]) lead(r *read[K, V], key K, id string) *flight[K, V] {
 	j := c.newJob(r, 1)
-	f, done := j.board(key, id)
+	f, news := j.board(key, id)
 	j.run()
-	if done != nil {
-		<-done
+	if news != nil {
+		<-news
 	}
 	return f
 }
@@ -123,18 +128,18 @@ func (c *Cache[K, V]) lead(r *read[K, V], key K, id string) *flight[K, V] {
 // accepts reports whether f's answer is right for r: nothing that r's instance
 // had heard when r began may have invalidated it.
 func (c *Cache[K, V]) accepts(r *read[K, V], f *flight[K, V]) bool {
-	e := f.entry
 	switch {
-	case errors.Is(f.err, errAbandoned):
+	case !f.landed.Load() || errors.Is(f.err, errAbandoned):
 		return false
 	case f.job.read == r: // its own flight began after it did
 		return true
 	case r.kind == refreshing || !f.open(r):
 		return false
-	case e == nil:
-		return true
+	case f.err != nil: // a failed Refresh fails nobody else
+		return f.job.read.kind != refreshing
 	}
-	return e.version > r.newerThan &&
+	e := f.entry
+	return e.version > r.newerThan && r.began < e.keep &&
 		e.generation >= r.generation &&
 		(r.tagSeq <= e.seq || c.current(e)) &&
 		(r.trusted || r.began <= e.proven)

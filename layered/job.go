@@ -11,6 +11,7 @@ import (
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 )
 
 // batchLoads is how many LoadMany calls of one job run or queue at once.
@@ -23,16 +24,17 @@ type job[K comparable, V any] struct {
 	read    *read[K, V]
 	flights []*flight[K, V]
 
-	signal chan struct{} // a flight was woken, or urgent was set
-	single bool          // it is for one key
-	urgent atomic.Bool   // a running loader waits for it, so it need not queue
+	single  bool         // it is for one key
+	signal  wait.Signal  // one of its flights needs another look
+	stalled atomic.Bool  // it has had to wait for its turn, so readers may take over its flights
+	slow    atomic.Bool  // the store kept it waiting, and is not waited for twice
+	spent   atomic.Int64 // the time.Duration that the store's last answer took
 
 	toLoad  []*flight[K, V]
 	waiting []*flight[K, V] // for another instance's lease
 	since   clock.Instant   // when that wait began
 	askAt   clock.Instant   // when to ask again even without a message
-	spent   time.Duration   // waiting for the store's last answer
-	failure error           // of the store; the job does not wait for it twice
+	waited  time.Duration
 
 	mu      sync.Mutex
 	leased  []*flight[K, V]
@@ -40,17 +42,7 @@ type job[K comparable, V any] struct {
 }
 
 func (c *Cache[K, V]) newJob(r *read[K, V], keys int) *job[K, V] {
-	return &job[K, V]{cache: c, read: r, single: keys == 1, signal: make(chan struct{}, 1)}
-}
-
-// start runs the job on a goroutine, so that its caller can leave.
-func (j *job[K, V]) start() <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		j.run()
-		close(done)
-	}()
-	return done
+	return &job[K, V]{cache: c, read: r, single: keys == 1, signal: wait.NewSignal()}
 }
 
 // run lands every flight. It loads the keys that it has leases for before it waits
@@ -65,93 +57,131 @@ func (j *job[K, V]) run() {
 	defer j.stopRenewing()
 
 	for asking := j.flights; len(asking) > 0; asking = j.await() {
-		if len(j.flights) == 1 {
+		if j.single {
 			j.acquire(asking)
-			if len(j.toLoad) > 0 {
-				j.load(j.toLoad, j.budget())
-			}
+			j.load(j.toLoad)
 		} else {
 			j.runBatch(asking)
 		}
 		j.toLoad = nil
 	}
 	if j.since != 0 {
-		c.counters.leaseWait.observe(clock.Now().Sub(j.since))
+		c.counters.leaseWait.observe(j.waited)
 	}
-	if isSlow(j.failure) && j.read.kind != confirming {
+	if j.slow.Load() && j.read.kind != confirming {
 		c.confirmBehind(j.flights)
 	}
 }
 
 // runBatch asks for a chunk of keys at a time, and starts each load once it is full.
 func (j *job[K, V]) runBatch(asking []*flight[K, V]) {
-	size, limit := j.read.load.batchSize(), batchLoads
-	if size == 1 {
-		limit = j.cache.opts.MaxLoads
-	}
+	size := j.read.load.batchSize()
 	var loads errgroup.Group
-	loads.SetLimit(limit)
+	loading := false
+	switch {
+	case j.read.lender != nil:
+		loads.SetLimit(1)
+	case size == 1:
+		loads.SetLimit(j.cache.opts.MaxLoads)
+	default:
+		loads.SetLimit(batchLoads)
+	}
 	dispatch := func(least int) {
 		for len(j.toLoad) >= least {
-			n, budget := min(size, len(j.toLoad)), j.budget()
+			n := min(size, len(j.toLoad))
 			group := j.toLoad[:n:n]
 			j.toLoad = j.toLoad[n:]
-			if err := j.interrupted(); err != nil {
-				j.fail(group, err)
-				continue
+			load := func() error {
+				j.load(group)
+				return nil // errors are in the flights
 			}
-			loads.Go(func() error {
-				j.load(group, budget)
-				return nil
-			})
+			if loading = true; !loads.TryGo(load) {
+				j.stall()
+				loads.Go(load)
+			}
 		}
+	}
+	if len(asking) > tier.MaxClaims {
+		j.stall()
 	}
 	for chunk := range slices.Chunk(asking, tier.MaxClaims) {
-		if err := j.interrupted(); err != nil {
-			j.fail(chunk, err)
-			continue
-		}
-		j.acquire(chunk)
+		j.acquire(j.prune(chunk))
 		dispatch(size)
 	}
-	dispatch(1)
-	_ = loads.Wait() // errors are in the flights
+	if dispatch(1); loading && len(j.waiting) > 0 { // those are not looked at until the loads end
+		j.stall()
+	}
+	_ = loads.Wait()
 }
 
-// interrupted returns why no more work should start, or nil.
-func (j *job[K, V]) interrupted() error {
-	select {
-	case <-j.cache.ctx.Done():
-		return j.cache.errs.closed
-	case <-j.read.gone:
-		return errAbandoned
-	default:
+// stall lets the readers that wait for the job's flights take them over.
+func (j *job[K, V]) stall() {
+	if j.stalled.Swap(true) {
+		return
+	}
+	for _, f := range j.flights {
+		f.lock.Lock()
+		f.tell()
+		f.lock.Unlock()
+	}
+}
+
+// prune lands the flights that no longer need their turn, and returns the rest.
+func (j *job[K, V]) prune(flights []*flight[K, V]) []*flight[K, V] {
+	c := j.cache
+	if c.ctx.Err() != nil {
+		j.fail(flights, c.errs.closed)
 		return nil
 	}
+	unwanted := func(f *flight[K, V]) bool {
+		return f.ceded() || !j.read.background() && f.lock.State.readers.Load() == 0
+	}
+	if !slices.ContainsFunc(flights, unwanted) {
+		return flights
+	}
+	return j.abandon(flights, unwanted)
 }
 
-// budget is how long the job may still wait for the store to take a fill.
-func (j *job[K, V]) budget() time.Duration {
-	if isSlow(j.failure) {
-		return 0
+// abandon lands some of flights without an answer, and returns the rest.
+func (j *job[K, V]) abandon(flights []*flight[K, V], which func(*flight[K, V]) bool) (rest []*flight[K, V]) {
+	var abandoned []*flight[K, V]
+	for _, f := range flights {
+		if which(f) {
+			abandoned = append(abandoned, f)
+		} else {
+			rest = append(rest, f)
+		}
 	}
-	return j.cache.timing.Call - j.spent
+	j.fail(abandoned, errAbandoned)
+	return rest
+}
+
+// ask makes one call to the store, and returns how long it took.
+func (j *job[K, V]) ask(call func() error) (time.Duration, error) {
+	took, err := j.cache.timed(call)
+	if errors.Is(err, tier.ErrSlow) {
+		j.slow.Store(true)
+	}
+	return took, err
 }
 
 // acquire asks the store for each flight's entry or lease. It lands the flights
 // that got an entry, and moves the rest to toLoad or waiting.
 func (j *job[K, V]) acquire(asking []*flight[K, V]) {
-	c, wait := j.cache, j.cache.timing.Call
+	c, budget := j.cache, j.cache.timing.Call
 	if j.read.kind == confirming {
-		wait = c.timing.Write
+		budget = c.timing.Write
 	}
+	var spent time.Duration
 	for len(asking) > 0 {
 		for _, f := range asking {
 			f.woken.Store(false)
-			f.claim.Status, f.claim.Basis = tier.Unavailable, c.view.Basis()
+			f.claim.Status, f.claim.Entry, f.claim.Basis = tier.Unavailable, tier.Entry{}, c.view.Basis()
 		}
-		if !isSlow(j.failure) {
-			j.spent, j.failure = c.timed(func() error { return c.tier.Acquire(claimsOf(asking), wait) })
+		if !j.slow.Load() {
+			took, _ := j.ask(func() error { return c.tier.Acquire(claimsOf(asking), budget-spent) }) // the claims tell
+			spent += took
+			j.spent.Store(int64(spent))
 		}
 		j.hold(asking)
 
@@ -167,7 +197,7 @@ func (j *job[K, V]) acquire(asking []*flight[K, V]) {
 
 // route acts on the store's answer. It returns false if f must ask again.
 func (j *job[K, V]) route(f *flight[K, V]) bool {
-	c, claim := j.cache, &f.claim
+	c, claim, kind := j.cache, &f.claim, j.read.kind
 	if claim.Status == tier.Hit {
 		if f.entry = c.adopt(f.key, claim); f.entry == nil {
 			return false
@@ -176,18 +206,21 @@ func (j *job[K, V]) route(f *flight[K, V]) bool {
 		c.land(f, leaveEntry)
 		return true
 	}
-	if claim.Entry.Version != 0 && c.opts.StaleIfError > 0 && j.read.kind == getting {
+	if claim.Entry.Version != 0 && c.opts.StaleIfError > 0 && kind == getting {
 		if expired := c.adopt(f.key, claim); expired != nil {
 			f.prior = expired
 		}
 	}
 
 	switch {
-	case !j.read.loads():
+	case f.role == glance && kind == getting: // join the refresh after all
+		c.eachFlight(claim.Key, func(other *flight[K, V]) { other.cold = true })
+		j.fail([]*flight[K, V]{f}, errAbandoned)
+	case f.role == glance:
 		c.land(f, leaveAlone)
 	case claim.Status == tier.Busy && j.waitsFor(f):
 		j.waiting = append(j.waiting, f)
-	case j.read.kind == ahead && (claim.Status == tier.Busy || claim.Status == tier.Marked):
+	case kind == ahead && (claim.Status == tier.Busy || claim.Status == tier.Marked):
 		j.fail([]*flight[K, V]{f}, errAbandoned) // nothing could be stored, and nobody waits
 	default:
 		if claim.Status == tier.Marked {
@@ -205,5 +238,3 @@ func claimsOf[K comparable, V any](flights []*flight[K, V]) []*tier.Claim {
 	}
 	return claims
 }
-
-func isSlow(err error) bool { return errors.Is(err, tier.ErrSlow) }

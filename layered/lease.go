@@ -6,6 +6,7 @@ import (
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 )
 
 // maxRounds is how many loads on other instances a flight waits for. A key that is
@@ -22,10 +23,10 @@ func (j *job[K, V]) waitsFor(f *flight[K, V]) bool {
 		j.since = now
 	}
 	patience := c.opts.LoadTimeout
-	if j.read.slots != c.slots { // two instances' loaders could each hold the slot that the other's load needs
+	if j.read.lender != nil { // two instances' loaders could each hold the slot that the other's load needs
 		patience = min(patience, c.timing.Renew)
 	}
-	if f.rounds > maxRounds || f.unstorable.Load() || now.Sub(j.since) >= patience {
+	if f.role == alone || f.rounds > maxRounds || f.unstorable.Load() || now.Sub(j.since) >= patience {
 		return false
 	}
 	f.claim.NewerThan = min(f.claim.NewerThan, lease.Stamp) // for Refresh, any later load will do
@@ -42,31 +43,23 @@ func (j *job[K, V]) await() (asking []*flight[K, V]) {
 	if len(j.waiting) == 0 {
 		return nil
 	}
-	timer := time.NewTimer(j.askAt.Sub(clock.Now()))
-	defer timer.Stop()
-	for {
-		due := clock.Now() >= j.askAt
+	began := clock.Now()
+	for j.waiting = j.prune(j.waiting); len(j.waiting) > 0; j.waiting = j.prune(j.waiting) {
+		left := j.askAt.Sub(clock.Now())
 		j.waiting = slices.DeleteFunc(j.waiting, func(f *flight[K, V]) bool {
-			ask := due || f.woken.Load()
+			ask := left <= 0 || f.woken.Load()
 			if ask {
 				asking = append(asking, f)
 			}
 			return ask
 		})
 		if len(asking) > 0 {
-			return asking
+			break
 		}
-		select {
-		case <-j.signal:
-		case <-timer.C:
-		case <-j.read.gone:
-		case <-j.cache.ctx.Done():
-		}
-		if err := j.interrupted(); err != nil {
-			j.fail(j.waiting, err)
-			return nil
-		}
+		wait.Sleep(j.cache.ctx, left, j.signal)
 	}
+	j.waited += clock.Now().Sub(began)
+	return asking
 }
 
 // hold renews the leases among flights until they land.

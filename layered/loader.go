@@ -36,21 +36,32 @@ func (l loader[K, V]) batchSize() int {
 type loaderCall struct {
 	began  clock.Instant
 	parent *loaderCall
-	of     chan struct{} // its cache's slots
-	slot   chan struct{} // the one that it passes down
+	slots  chan struct{} // of its cache
+	loan   chan struct{} // holds a token while one of its reads has its slot
 	ended  atomic.Bool
 }
 
 type loaderCallKey struct{}
 
-// slotsFor returns where loads queue that call asks of the cache with these slots.
-func (call *loaderCall) slotsFor(slots chan struct{}) chan struct{} {
-	for ; call != nil; call = call.parent {
-		if call.of == slots && !call.ended.Load() {
-			return call.slot
-		}
+// lender returns the innermost running call, from call outward, of the cache with these slots.
+func (call *loaderCall) lender(slots chan struct{}) *loaderCall {
+	for call != nil && (call.slots != slots || call.ended.Load()) {
+		call = call.parent
 	}
-	return slots
+	return call
+}
+
+// freeSlot gives call's slot back, once no load that it started is still using it.
+func (call *loaderCall) freeSlot() {
+	if len(call.loan) == 0 {
+		<-call.slots
+		return
+	}
+	go func() {
+		call.loan <- struct{}{}
+		<-call.slots
+		<-call.loan
+	}()
 }
 
 // within reports whether call is outer, or was started by it.
@@ -63,27 +74,77 @@ func (call *loaderCall) within(outer *loaderCall) bool {
 	return false
 }
 
-// callLoader waits for a slot and runs the loader on a goroutine of its own, so
-// that one that panics, exits or never returns takes nothing else with it.
-func (j *job[K, V]) callLoader(flights []*flight[K, V]) ([]product[V], clock.Instant, error) {
+// takeSlot waits for the job's turn to load flights. It returns those that are
+// still to be loaded, having landed the others, and holds a slot if there are any.
+func (j *job[K, V]) takeSlot(flights []*flight[K, V]) ([]*flight[K, V], *loaderCall) {
 	c, r := j.cache, j.read
-	taken, err := j.takeSlot(len(flights))
-	if err != nil {
-		return nil, 0, err
+	if !j.single {
+		flights = j.prune(flights)
 	}
-	if taken {
-		defer func() { <-r.slots }()
+	if r.lender == nil && len(flights) > 0 {
+		select {
+		case c.slots <- struct{}{}:
+		default:
+			flights = j.queue(flights)
+		}
 	}
+	if len(flights) == 0 {
+		return nil, nil
+	}
+	lost := func(f *flight[K, V]) bool { return !f.take(j) }
+	if slices.ContainsFunc(flights, lost) {
+		if flights = j.abandon(flights, lost); len(flights) == 0 && r.lender == nil {
+			<-c.slots
+		}
+	}
+	return flights, &loaderCall{began: clock.Now(), parent: r.parent, slots: c.slots, loan: make(chan struct{}, 1)}
+}
 
-	call := &loaderCall{began: clock.Now(), parent: r.parent, of: c.slots, slot: make(chan struct{}, 1)}
+// queue is takeSlot when none is free.
+func (j *job[K, V]) queue(flights []*flight[K, V]) []*flight[K, V] {
+	c := j.cache
+	shed := c.counters.queued.Add(int64(len(flights))) > maxQueued
+	defer c.counters.queued.Add(-int64(len(flights)))
+	j.stall()
+	timer := time.NewTimer(c.opts.LoadTimeout)
+	defer timer.Stop()
+	for flights = j.prune(flights); len(flights) > 0; flights = j.prune(flights) {
+		if shed {
+			c.counters.shed.Add(1)
+			j.fail(flights, c.errs.overloaded)
+			return nil
+		}
+		select {
+		case c.slots <- struct{}{}:
+			if flights = j.prune(flights); len(flights) == 0 {
+				<-c.slots
+			}
+			return flights
+		case <-timer.C:
+			shed = true
+		case <-j.signal:
+		case <-c.ctx.Done():
+		}
+	}
+	j.signal.Notify() // the job's other loads may be unwanted too
+	return nil
+}
+
+// callLoader runs the loader on a goroutine of its own, so that one that panics,
+// exits or never returns takes nothing else with it. Then it frees the slot.
+func (j *job[K, V]) callLoader(call *loaderCall, flights []*flight[K, V]) ([]product[V], error) {
+	c, r := j.cache, j.read
+	if r.lender == nil {
+		defer call.freeSlot()
+	}
 	defer call.ended.Store(true)
 	for _, f := range flights {
 		f.call.Store(call)
 	}
-	ctx, cancel := context.WithTimeout(context.WithValue(r.values, loaderCallKey{}, call), c.opts.LoadTimeout)
+	ctx, cancel := context.WithTimeoutCause(context.WithValue(r.values, loaderCallKey{}, call), c.opts.LoadTimeout, errLoadTimeout)
 	defer cancel()
 
-	products, err := c.counted(ctx, r.kind, func() ([]product[V], error) {
+	return c.counted(ctx, r.kind, func() ([]product[V], error) {
 		type result struct {
 			products []product[V]
 			err      error
@@ -98,52 +159,30 @@ func (j *job[K, V]) callLoader(flights []*flight[K, V]) ([]product[V], clock.Ins
 		case res := <-done:
 			return res.products, res.err
 		case <-ctx.Done():
-			return nil, fmt.Errorf("no answer within LoadTimeout (%v): %w", c.opts.LoadTimeout, ctx.Err())
+			return nil, errLoadTimeout
 		case <-c.ctx.Done():
 			return nil, ErrClosed
 		}
 	})
-	return products, call.began, err
 }
 
-// takeSlot waits for the job's turn to load this many keys.
-func (j *job[K, V]) takeSlot(keys int) (taken bool, err error) {
-	c, r := j.cache, j.read
-	select {
-	case r.slots <- struct{}{}:
-		return true, nil
-	default:
-	}
-	queued := c.counters.queued.Add(int64(keys))
-	defer c.counters.queued.Add(-int64(keys))
-	timer := time.NewTimer(c.opts.LoadTimeout)
-	defer timer.Stop()
-	for shed := queued > maxQueued; !j.urgent.Load(); {
-		if shed {
-			c.counters.shed.Add(1)
-			return false, c.errs.overloaded
-		}
-		select {
-		case r.slots <- struct{}{}:
-			return true, nil
-		case <-timer.C:
-			shed = true
-		case <-j.signal:
-		case <-r.gone:
-		case <-c.ctx.Done():
-		}
-		if err := j.interrupted(); err != nil {
-			return false, err
-		}
-	}
-	return false, nil
-}
+// maxDepth stops loaders that read in a circle under Bypass, before the stack overflows.
+const maxDepth = 1000
+
+type depthKey struct{}
 
 // loadDirectly answers reads under Bypass: on the caller's goroutine and context,
 // with neither tier touched.
-func (j *job[K, V]) loadDirectly(ctx context.Context, flights []*flight[K, V]) {
-	c, r := j.cache, j.read
+func (j *job[K, V]) loadDirectly(ctx context.Context, keys []K) []*flight[K, V] {
+	c, r, flights := j.cache, j.read, make([]*flight[K, V], len(keys))
+	for i, key := range keys {
+		flights[i] = &flight[K, V]{key: key, job: j}
+	}
 	var err error
+	depth, _ := ctx.Value(depthKey{}).(int)
+	if ctx = context.WithValue(ctx, depthKey{}, depth+1); depth >= maxDepth {
+		err = wrap(c.opts.Name, errOwnKey)
+	}
 	for group := range slices.Chunk(flights, r.load.batchSize()) {
 		products := failures[V](len(group), err)
 		if err == nil && r.loads() {
@@ -156,6 +195,7 @@ func (j *job[K, V]) loadDirectly(ctx context.Context, flights []*flight[K, V]) {
 			f.landed.Store(true)
 		}
 	}
+	return flights
 }
 
 // counted keeps the statistics of one loader call.
@@ -169,7 +209,7 @@ func (c *Cache[K, V]) counted(ctx context.Context, kind purpose, call func() ([]
 		n.refreshes.Add(1)
 	}
 	switch {
-	case err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case err != nil && errors.Is(context.Cause(ctx), errLoadTimeout):
 		n.loadsTimedOut.Add(1)
 	case err != nil:
 		n.loadsFailed.Add(1)

@@ -3,7 +3,6 @@ package layered
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"example.com/layercache/internal/clock"
 )
@@ -17,8 +16,8 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	var due []keyed[K, V]
 	var failure error
 	now, direct := clock.Now(), bypassed(ctx)
-	collect := func(key K, e *entry[V]) {
-		if e.due(now) {
+	collect := func(key K, e *entry[V], fallback bool) {
+		if e.due(now) && !fallback {
 			due = append(due, keyed[K, V]{key, e})
 		}
 		if e.absent {
@@ -49,7 +48,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		if e == nil {
 			missing = append(missing, key)
 		} else {
-			collect(key, e)
+			collect(key, e, false)
 		}
 		if e == nil || e.absent {
 			others[key] = struct{}{}
@@ -57,7 +56,9 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	}
 
 	if len(missing) > 0 {
-		err := c.fetch(ctx, c.newRead(ctx, getting, c.loader), missing, collect)
+		err := c.fetch(ctx, c.newRead(ctx, getting, c.loader), missing, func(f *flight[K, V], e *entry[V]) {
+			collect(f.key, e, f.err != nil)
+		})
 		failure = cmp.Or(err, failure)
 	}
 	if len(due) > 0 {
@@ -68,63 +69,75 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 
 // fetchOne is fetch for one key. The entry is nil if a peek found none.
 func (c *Cache[K, V]) fetchOne(ctx context.Context, r *read[K, V], key K) (e *entry[V], err error) {
-	err = c.fetch(ctx, r, []K{key}, func(_ K, answer *entry[V]) { e = answer })
+	err = c.fetch(ctx, r, []K{key}, func(_ *flight[K, V], answer *entry[V]) { e = answer })
 	return e, err
 }
 
 // fetch takes distinct keys past L1, and collects those that get an entry. It
 // counts each as a read, and returns the first error.
-func (c *Cache[K, V]) fetch(ctx context.Context, r *read[K, V], keys []K, collect func(K, *entry[V])) (failure error) {
-	fail := func(err error) {
-		if failure = cmp.Or(failure, err); r.kind != refreshing {
-			c.counters.reads[failed].Inc()
-		}
-	}
-	direct := r.kind != refreshing && bypassed(ctx)
+func (c *Cache[K, V]) fetch(ctx context.Context, r *read[K, V], keys []K, collect func(*flight[K, V], *entry[V])) (failure error) {
 	for len(keys) > 0 {
-		j := c.newJob(r, len(keys))
-		flights, waits := make([]*flight[K, V], 0, len(keys)), []<-chan struct{}(nil)
+		admitted, ids := make([]K, 0, len(keys)), make([]string, 0, len(keys))
 		for _, key := range keys {
-			id, err := c.admit(ctx, r, key)
-			switch {
-			case err != nil:
-				fail(err)
-			case direct:
-				flights = append(flights, &flight[K, V]{key: key, job: j})
-			default:
-				c.retireFlights(r, id)
-				f, done := j.board(key, id)
-				if flights = append(flights, f); done != nil {
-					waits = append(waits, done)
-				}
+			if id, err := c.admit(ctx, r, key); err == nil {
+				admitted, ids = append(admitted, key), append(ids, id)
+			} else if failure = cmp.Or(failure, err); r.kind != refreshing {
+				c.counters.reads[failed].Inc()
 			}
 		}
-		if direct {
-			j.loadDirectly(ctx, flights)
-		} else {
-			awaitAll(ctx, slices.Insert(waits, 0, j.start()))
-		}
-
 		keys = nil
-		for _, f := range flights {
-			if !f.landed.Load() || !c.accepts(r, f) {
-				keys = append(keys, f.key) // if ctx has ended, admit says so
+		for i, f := range c.newJob(r, len(ids)).fly(ctx, admitted, ids) {
+			if f == nil || !c.accepts(r, f) {
+				keys = append(keys, admitted[i]) // if ctx has ended, admit says so
 			} else if e, err := c.deliver(r, f); err != nil {
 				failure = cmp.Or(failure, err)
 			} else if e != nil {
-				collect(f.key, e)
+				collect(f, e)
 			}
 		}
 	}
 	return failure
 }
 
-func awaitAll(ctx context.Context, waits []<-chan struct{}) {
-	for _, done := range waits {
+// fly returns a flight for each key, once there is news of them all or ctx has ended.
+func (j *job[K, V]) fly(ctx context.Context, keys []K, ids []string) []*flight[K, V] {
+	c, r := j.cache, j.read
+	if r.kind != refreshing && bypassed(ctx) {
+		return j.loadDirectly(ctx, keys)
+	}
+	flights := make([]*flight[K, V], len(keys))
+	if r.lender != nil {
 		select {
-		case <-done:
+		case r.lender.loan <- struct{}{}:
 		case <-ctx.Done():
-			return
+			return flights
 		}
 	}
+
+	done := make(chan struct{})
+	locks, waits := make([]*keyLock[K, V], len(keys)), []<-chan struct{}{done}
+	for i, id := range ids {
+		locks[i] = c.attend(id)
+		c.retireFlights(r, id)
+		var news <-chan struct{}
+		if flights[i], news = j.board(keys[i], id); news != nil {
+			waits = append(waits, news)
+		}
+	}
+	go func() { // so that the caller can leave
+		defer close(done)
+		if j.run(); r.lender != nil {
+			<-r.lender.loan
+		}
+	}()
+	for _, news := range waits {
+		select {
+		case <-news:
+		case <-ctx.Done():
+		}
+	}
+	for i, id := range ids {
+		c.depart(id, locks[i], ctx.Err() != nil)
+	}
+	return flights
 }

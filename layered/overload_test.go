@@ -60,6 +60,46 @@ func TestQueuedLoadOutlivesItsFirstCaller(t *testing.T) {
 	})
 }
 
+func TestImpatientCallersKeepAHotKeysPlaceInTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := open(t, options{Load: (&source{delay: 50 * time.Millisecond}).load, MaxLoads: 1})
+		var callers sync.WaitGroup
+		for key := range 5 {
+			callers.Go(func() { _, _ = c.Get(t.Context(), key) })
+		}
+		for other := range 30 {
+			time.Sleep(10 * time.Millisecond)
+			callers.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), 25*time.Millisecond)
+				defer cancel()
+				_, _ = c.Get(ctx, -1)
+			})
+			synctest.Wait()
+			callers.Go(func() { _, _ = c.Get(t.Context(), 5+other) })
+		}
+		time.Sleep(time.Millisecond)
+		if _, ok, _ := c.GetIfPresent(t.Context(), -1); !ok {
+			t.Error("the hot key was not the sixth to load")
+		}
+		callers.Wait()
+	})
+}
+
+func TestLoadThatOutlivesItsParentKeepsTheSlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := open(t, options{Load: (&source{delay: time.Second}).load, MaxLoads: 1})
+		began := time.Now()
+		_, err := c.GetOrLoad(t.Context(), 1, func(ctx context.Context, _ int) (int, error) {
+			ctx, cancel := context.WithTimeout(ctx, time.Millisecond)
+			defer cancel()
+			return c.Get(ctx, 2)
+		})
+		if wantGet(t, c, 3, 2); err == nil || time.Since(began) != 2*time.Second {
+			t.Errorf("%v; both loads were done after %v", err, time.Since(began))
+		}
+	})
+}
+
 func TestLoaderThatNeverReturnsFreesItsKeyAndSlot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := open(t, options{Load: new(source).load, MaxLoads: 1})

@@ -20,6 +20,7 @@ type product[V any] struct {
 	data  []byte
 	ttl   time.Duration // 0 or less if it must not be stored
 	err   error
+	leave residue
 }
 
 func failures[V any](n int, err error) []product[V] {

@@ -26,9 +26,8 @@ type read[K comparable, V any] struct {
 	newerThan int64 // entries up to this version are a miss
 
 	values context.Context // what the loader sees
-	gone   <-chan struct{} // closed when the caller has left
 	parent *loaderCall     // the loader that is reading, if one is
-	slots  chan struct{}   // where its loads queue
+	lender *loaderCall     // the loader of this cache whose slot its loads use, if any
 
 	// What the instance knew when the read began.
 	began      clock.Instant
@@ -39,7 +38,7 @@ type read[K comparable, V any] struct {
 }
 
 func (c *Cache[K, V]) newRead(ctx context.Context, kind purpose, load loader[K, V]) *read[K, V] {
-	r := &read[K, V]{kind: kind, load: load, values: context.Background(), slots: c.slots, began: clock.Now()}
+	r := &read[K, V]{kind: kind, load: load, values: context.Background(), began: clock.Now()}
 	// Trust is read first: it vouches only for what was applied before it.
 	r.trusted = r.began < c.view.Trusted()
 	r.tick, r.tagSeq, r.generation = c.ticks.Load(), c.view.TagSeq(), c.view.Generation()
@@ -47,15 +46,16 @@ func (c *Cache[K, V]) newRead(ctx context.Context, kind purpose, load loader[K, 
 	if c.opts.LoadContext != nil && load.exists() {
 		r.values = context.WithoutCancel(c.opts.LoadContext(ctx))
 	}
-	if kind != ahead {
-		r.gone = ctx.Done()
+	if !r.background() {
 		r.parent, _ = ctx.Value(loaderCallKey{}).(*loaderCall)
-		r.slots = r.parent.slotsFor(c.slots)
+		r.lender = r.parent.lender(c.slots)
 	}
 	return r
 }
 
-// loads reports whether the read may run a loader, so that others can share its flight.
+func (r *read[K, V]) background() bool { return r.kind == ahead || r.kind == confirming }
+
+// loads reports whether the read may run a loader.
 func (r *read[K, V]) loads() bool {
 	return r.kind == getting || r.kind == refreshing || r.kind == ahead
 }

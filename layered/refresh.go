@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"example.com/layercache/internal/clock"
-	"example.com/layercache/internal/keylock"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 )
 
 const (
@@ -39,16 +39,22 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, keys ...K) error {
 		distinct[key] = struct{}{}
 	}
 	var replaced []*tier.Claim
-	err := c.fetch(ctx, c.newRead(ctx, refreshing, c.loader), slices.Collect(maps.Keys(distinct)), func(key K, e *entry[V]) {
-		id, _ := c.keys.Encode(key) // fetch has encoded it before
-		replaced = append(replaced, &tier.Claim{Key: id, Entry: tier.Entry{Version: e.version}})
-		c.bloom.add(key)
+	var unreplaced tier.Invalidation
+	err := c.fetch(ctx, c.newRead(ctx, refreshing, c.loader), slices.Collect(maps.Keys(distinct)), func(f *flight[K, V], e *entry[V]) {
+		if c.bloom.add(f.key); f.claim.Status == tier.Busy || f.claim.Status == tier.Unavailable {
+			unreplaced.Keys = append(unreplaced.Keys, f.claim.Key) // the store may keep an older value
+		} else {
+			replaced = append(replaced, &tier.Claim{Key: f.claim.Key, Entry: tier.Entry{Version: e.version}})
+		}
 	})
-	if len(replaced) == 0 {
-		return err
+	if len(replaced) > 0 {
+		_, undelivered := c.timed(func() error { return c.tier.Announce(replaced, c.timing.Write) })
+		err = cmp.Or(err, c.unavailable(undelivered))
 	}
-	_, undelivered := c.timed(func() error { return c.tier.Announce(replaced, c.timing.Write) })
-	return cmp.Or(err, c.unavailable(undelivered))
+	if len(unreplaced.Keys) > 0 {
+		err = cmp.Or(err, c.invalidate(unreplaced, c.timing.Write))
+	}
+	return err
 }
 
 // refreshAt draws when reads begin to refresh an entry. The exponential term makes
@@ -87,19 +93,24 @@ func (c *Cache[K, V]) refreshAhead(ctx context.Context, load loader[K, V], due .
 func (j *job[K, V]) boardAhead(key K, e *entry[V]) {
 	c := j.cache
 	id, _ := c.keys.Encode(key) // it has an entry, so it has been encoded before
-	c.locks.With(id, func(lock *keylock.Lock[*flight[K, V]]) {
+	c.locks.With(id, func(lock *keyLock[K, V]) {
 		held := c.local.Peek(key)
-		if lock.State != nil || held != nil && !held.due(clock.Now()) {
+		if held != nil && !held.due(clock.Now()) {
 			return
+		}
+		for f := lock.State.flights; f != nil; f = f.next {
+			if f.role == shared {
+				return
+			}
 		}
 		if held != nil {
 			refreshing := *held
 			refreshing.refreshAt = clock.Never
 			c.local.Set(key, refreshing, held.size)
 		}
-		f := &flight[K, V]{key: key, job: j, shared: true, prior: held}
-		j.enlist(f, id, c.locks.Pin(id))
-		f.claim.NewerThan = e.version
+		f := j.newFlight(key, id)
+		f.prior, f.claim.NewerThan = e, e.version
+		j.enlist(f, c.locks.Pin(id))
 	})
 }
 
@@ -146,8 +157,8 @@ func (c *Cache[K, V]) inBackground(r *read[K, V], keys int, board func(*job[K, V
 	go func() {
 		defer func() { <-c.refreshes }()
 		j.run()
-		if f := j.flights[0]; f.err != nil && f.prior == nil { // L1 has no entry to note a backoff in
-			sleep(c.ctx, time.Second, nil)
+		if f := j.flights[0]; f.err != nil && c.local.Peek(f.key) == nil { // L1 has no entry to note a backoff in
+			wait.Sleep(c.ctx, time.Second, nil)
 		}
 	}()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 )
 
 // Update ties invalidations to the database transaction that write makes, in any
@@ -74,7 +75,7 @@ func bypassed(ctx context.Context) bool { return scopes.Load() != 0 && scopeOf(c
 
 // A target is a cache of any type, as a transaction sees it.
 type target interface {
-	invalidate(inv tier.Invalidation, wait time.Duration) error
+	invalidate(inv tier.Invalidation, timeout time.Duration) error
 	storeTiming() tier.Timing
 }
 
@@ -139,7 +140,7 @@ func (tx *transaction) marked(cache target) tier.Invalidation {
 // renew places the marks again, well before they lapse, until the transaction ends.
 func (tx *transaction) renew(cache target) {
 	every := cache.storeTiming().Renew
-	for every > 0 && sleep(tx.renewing, every, nil) {
+	for every > 0 && wait.Sleep(tx.renewing, every, nil) {
 		if err := cache.invalidate(tx.marked(cache), every); err != nil {
 			tx.cancel(err)
 			return

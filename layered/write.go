@@ -3,6 +3,7 @@ package layered
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"example.com/layercache/internal/clock"
@@ -61,7 +62,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	}
 	inv := tier.Invalidation{Keys: []string{id}}
 	if p.err == nil && p.ttl > 0 {
-		inv.Claim = &tier.Claim{Key: id}
+		inv.Claim = &tier.Claim{Key: id, Token: rand.Uint64()}
 	}
 	began := clock.Now()
 	if err := c.write(ctx, inv); err != nil {
@@ -73,7 +74,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 
 	j := c.newJob(c.newRead(ctx, setting, loader[K, V]{}), 1)
 	f, _ := j.board(key, id)
-	f.claim.Status, f.claim.Basis, f.claim.Lease = inv.Claim.Status, inv.Claim.Basis, inv.Claim.Lease
+	f.claim.Token, f.claim.Status, f.claim.Basis, f.claim.Lease = inv.Claim.Token, inv.Claim.Status, inv.Claim.Basis, inv.Claim.Lease
 	return c.unavailable(j.fill(j.flights, []product[V]{p}, began, c.timing.Write))
 }
 
@@ -96,11 +97,11 @@ func (c *Cache[K, V]) write(ctx context.Context, inv tier.Invalidation) error {
 
 // invalidate drops the keys here twice: at once, and again when the store has
 // dropped them, as a read in between may have copied the old entry back.
-func (c *Cache[K, V]) invalidate(inv tier.Invalidation, wait time.Duration) error {
+func (c *Cache[K, V]) invalidate(inv tier.Invalidation, timeout time.Duration) error {
 	for _, id := range inv.Keys {
 		c.drop(id)
 	}
-	_, err := c.timed(func() error { return c.tier.Invalidate(inv, wait) })
+	_, err := c.timed(func() error { return c.tier.Invalidate(inv, timeout) })
 	for _, id := range inv.Keys {
 		c.drop(id)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 )
 
 const (
@@ -49,7 +50,7 @@ type call struct {
 type batcher struct {
 	ctx    context.Context
 	runner runner
-	wake   chan struct{}
+	wake   wait.Signal
 	open   atomic.Int64 // calls queued or under way
 	crowd  atomic.Bool  // whether the last pipeline had company
 
@@ -60,15 +61,15 @@ type batcher struct {
 }
 
 func newBatcher(ctx context.Context, r runner) *batcher {
-	return &batcher{ctx: ctx, runner: r, wake: make(chan struct{}, 1)}
+	return &batcher{ctx: ctx, runner: r, wake: wait.NewSignal()}
 }
 
 // do submits c and waits for it. After an error, c.ops must not be read.
-func (b *batcher) do(c *call, wait time.Duration) error {
+func (b *batcher) do(c *call, timeout time.Duration) error {
 	if err := b.submit(c); err != nil {
 		return err
 	}
-	return b.await(c, wait)
+	return b.await(c, timeout)
 }
 
 func (b *batcher) submit(c *call) error {
@@ -89,16 +90,16 @@ func (b *batcher) submit(c *call) error {
 	b.open.Add(1)
 	b.mu.Unlock()
 	if first {
-		signal(b.wake)
+		b.wake.Notify()
 	}
 	return nil
 }
 
 var timers = sync.Pool{New: func() any { return time.NewTimer(time.Hour) }}
 
-func (b *batcher) await(c *call, wait time.Duration) error {
+func (b *batcher) await(c *call, timeout time.Duration) error {
 	timer := timers.Get().(*time.Timer)
-	timer.Reset(wait)
+	timer.Reset(timeout)
 	defer timers.Put(timer)
 	defer timer.Stop()
 	select {
@@ -168,22 +169,14 @@ func (b *batcher) take(calls []*call, ops []*op) ([]*call, []*op) {
 	left := copy(b.queue, b.queue[taken:])
 	clear(b.queue[left:])
 	if b.queue = b.queue[:left]; left > 0 {
-		signal(b.wake)
+		b.wake.Notify()
 	}
 	return calls, ops
 }
 
 // drain gives calls that nobody waits for, such as releases, time to finish.
-func (b *batcher) drain(wait time.Duration) {
-	for end := time.Now().Add(wait); b.open.Load() > 0 && time.Now().Before(end); {
+func (b *batcher) drain(timeout time.Duration) {
+	for end := time.Now().Add(timeout); b.open.Load() > 0 && time.Now().Before(end); {
 		time.Sleep(time.Millisecond)
-	}
-}
-
-// signal wakes the receiver of a channel with room for one, now or when it next looks.
-func signal(ch chan<- struct{}) {
-	select {
-	case ch <- struct{}{}:
-	default:
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/layercache/internal/keycodec"
@@ -18,7 +19,6 @@ type cache struct {
 	id     uint64 // tells this instance's messages from others'
 	prefix string // of its Redis keys
 	record string // the key of its record; no escaped key has "%r"
-	closed func() error
 
 	// mu orders all writes to cfg.View. The callbacks of cfg run under it, so
 	// it comes before any key's mutex. It is never held while Redis is awaited.
@@ -27,18 +27,17 @@ type cache struct {
 	journal  journal
 	backlog  backlog
 	changed  chan struct{} // closed and replaced when a probe ends
+	losses   atomic.Uint64 // of masters; changed with mu held
 	received uint64
 	gaps     uint64
 }
 
 func newCache(s *Store, cfg tier.Config) *cache {
 	prefix := s.opts.Prefix + ":" + keycodec.Escape(cfg.Name) + ":"
-	c := &cache{
+	return &cache{
 		store: s, cfg: cfg, id: rand.Uint64(), prefix: prefix, record: prefix + "%record",
 		journal: newJournal(), backlog: newBacklog(), changed: make(chan struct{}),
 	}
-	c.closed = sync.OnceValue(c.close)
-	return c
 }
 
 // awaitReady waits until Redis's answers can be judged: Redis is up, and a probe
@@ -87,9 +86,7 @@ func (c *cache) Health() tier.Health {
 }
 
 // Close implements tier.Tier.
-func (c *cache) Close() error { return c.closed() }
-
-func (c *cache) close() error {
+func (c *cache) Close() error {
 	c.store.changeCaches(func(caches []*cache) []*cache {
 		return slices.DeleteFunc(caches, func(other *cache) bool { return other == c })
 	})

@@ -19,7 +19,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // appendLeaseFields appends what a lease and the value that it becomes have in common.
 func appendLeaseFields(b []byte, claim *tier.Claim, fingerprint uint64) []byte {
-	b = appendID(b, claim.Lease.Token)
+	b = appendID(b, claim.Token)
 	b = appendInt(b, claim.Basis.Seq)
 	b = appendID(b, claim.Lease.Era)
 	return appendID(b, fingerprint)
@@ -30,10 +30,10 @@ func appendLeaseFields(b []byte, claim *tier.Claim, fingerprint uint64) []byte {
 func encodeEnding(claim *tier.Claim, fingerprint uint64) []byte {
 	lease, entry := claim.Lease, claim.Entry
 	if claim.Ending != tier.Store {
-		entry = tier.Entry{Expires: lease.Asked, Keep: lease.Asked}
+		entry = tier.Entry{Expires: lease.Granted, Keep: lease.Granted}
 	}
-	// Deadlines are put in the server's time through the lease, which both clocks dated.
-	serverTime := func(at clock.Instant) int64 { return lease.Stamp + at.Sub(lease.Asked).Microseconds() }
+	// The server's clock read at least Stamp when the lease was granted, so this errs early.
+	serverTime := func(at clock.Instant) int64 { return lease.Stamp + at.Sub(lease.Granted).Microseconds() }
 	size := valueHead + len(entry.Payload) + checksumSize
 
 	b := append(make([]byte, 0, len(entryMagic)+size), entryMagic...)

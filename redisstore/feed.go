@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/wait"
 )
 
 var errSilent = errors.New("redisstore: the subscription does not deliver messages")
@@ -55,10 +56,8 @@ func (f *feed) run() {
 		if wasUp {
 			pause = time.Millisecond
 		}
-		select {
-		case <-f.store.ctx.Done():
+		if !wait.Sleep(f.store.ctx, pause, nil) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

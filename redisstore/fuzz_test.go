@@ -18,7 +18,7 @@ func FuzzEntry(f *testing.F) {
 		const asked = clock.Instant(time.Hour)
 		stamp = stamp&(1<<52-1) + 1
 		claim := tier.Claim{
-			Ending: tier.Store, Basis: tier.Basis{Seq: stamp - 1}, Lease: tier.Lease{Stamp: stamp, Asked: asked},
+			Ending: tier.Store, Basis: tier.Basis{Seq: stamp - 1}, Lease: tier.Lease{Stamp: stamp, Granted: asked},
 			Entry: tier.Entry{Payload: payload, Expires: asked.Add(time.Second), Keep: asked.Add(time.Minute)},
 		}
 		part := encodeEnding(&claim, 7)[len(entryMagic):]

@@ -23,11 +23,11 @@ const (
 )
 
 // Invalidate implements tier.Tier.
-func (c *cache) Invalidate(inv tier.Invalidation, wait time.Duration) error {
+func (c *cache) Invalidate(inv tier.Invalidation, timeout time.Duration) error {
 	if inv.Claim != nil {
 		_ = c.awaitReady(c.store.timing.Call) // a value stored under an unknown epoch would never be read
 	}
-	left, err := c.deliver(inv, wait)
+	left, err := c.deliver(inv, timeout)
 	if err == nil {
 		return nil
 	}
@@ -60,13 +60,13 @@ func (c *cache) deliverBacklog() error {
 	return err
 }
 
-// deliver sends inv a message at a time, each within wait, and returns what is left.
+// deliver sends inv a message at a time, each within timeout, and returns what is left.
 // Entries go before the message, or its readers would fetch them again.
-func (c *cache) deliver(inv tier.Invalidation, wait time.Duration) (tier.Invalidation, error) {
+func (c *cache) deliver(inv tier.Invalidation, timeout time.Duration) (tier.Invalidation, error) {
 	for len(inv.Keys)+len(inv.Tags) > 0 {
-		deadline := clock.Now().Add(wait)
+		deadline, losses := clock.Now().Add(timeout), c.losses.Load()
 		keys, tags := inv.Keys[:min(len(inv.Keys), maxPerMessage)], inv.Tags[:min(len(inv.Tags), maxPerMessage)]
-		gone, err := c.void(keys, inv, wait)
+		gone, err := c.void(keys, inv, timeout)
 		if err != nil {
 			return inv, err
 		}
@@ -76,6 +76,9 @@ func (c *cache) deliver(inv tier.Invalidation, wait time.Duration) (tier.Invalid
 		}
 		if err := c.announce(act, inv.Mark, gone, tags, deadline.Sub(clock.Now())); err != nil {
 			return inv, err
+		}
+		if c.losses.Load() != losses {
+			continue // the master that dropped the entries may be gone, and the journal was replayed without them
 		}
 		inv.Keys, inv.Tags = inv.Keys[len(keys):], inv.Tags[len(tags):]
 	}
@@ -93,7 +96,7 @@ func action(inv tier.Invalidation) byte {
 }
 
 // void drops the entries of keys.
-func (c *cache) void(keys []string, inv tier.Invalidation, wait time.Duration) ([]voided, error) {
+func (c *cache) void(keys []string, inv tier.Invalidation, timeout time.Duration) ([]voided, error) {
 	if len(keys) == 0 {
 		return nil, nil
 	}
@@ -108,7 +111,7 @@ func (c *cache) void(keys []string, inv tier.Invalidation, wait time.Duration) (
 	for i, key := range keys {
 		ops[i] = op{script: voidScript, key: c.prefix + key, request: request}
 	}
-	if err := c.store.batcher.do(&call{ops: ops}, wait); err != nil {
+	if err := c.store.batcher.do(&call{ops: ops}, timeout); err != nil {
 		return nil, err
 	}
 	gone := make([]voided, len(keys))
@@ -119,9 +122,8 @@ func (c *cache) void(keys []string, inv tier.Invalidation, wait time.Duration) (
 		gone[i] = voided{keys[i], o.now - 1} // a lease stamped now came after
 	}
 	if claim := inv.Claim; claim != nil {
-		claim.Status, claim.Lease.Stamp = tier.Leased, ops[0].now
-		setLimit(&claim.Lease, field[int64](ops[0].reply, 1), ops[0].now)
-		if field[int64](ops[0].reply, 0) == 1 {
+		claim.Status, claim.Lease.Stamp, claim.Lease.Granted = tier.Leased, ops[0].now, clock.Now()
+		if marked, _ := ops[0].reply.(int64); marked == 1 {
 			claim.Status = tier.Marked
 		}
 	}
@@ -129,24 +131,30 @@ func (c *cache) void(keys []string, inv tier.Invalidation, wait time.Duration) (
 }
 
 // Announce implements tier.Tier.
-func (c *cache) Announce(claims []*tier.Claim, wait time.Duration) error {
+func (c *cache) Announce(claims []*tier.Claim, timeout time.Duration) error {
+	var err error
 	for chunk := range slices.Chunk(claims, maxPerMessage) {
-		keys := make([]voided, len(chunk))
+		keys, ids := make([]voided, len(chunk)), make([]string, len(chunk))
 		for i, claim := range chunk {
-			keys[i] = voided{claim.Key, max(claim.Entry.Version-1, 0)}
+			keys[i], ids[i] = voided{claim.Key, max(claim.Entry.Version-1, 0)}, claim.Key
 		}
-		if err := c.announce(actionPlain, 0, keys, nil, wait); err != nil {
-			return err
+		if err == nil {
+			err = c.announce(actionPlain, 0, keys, nil, timeout)
+		}
+		if err != nil {
+			c.mu.Lock()
+			c.postpone(ids, nil)
+			c.mu.Unlock()
 		}
 	}
-	return nil
+	return err
 }
 
 // announce publishes one message, and applies it here without waiting for the feed.
-func (c *cache) announce(act byte, mark uint64, keys []voided, tags []tier.Tag, wait time.Duration) error {
+func (c *cache) announce(act byte, mark uint64, keys []voided, tags []tier.Tag, timeout time.Duration) error {
 	request := appendKeys(appendTags(appendID(c.recordRequest(act), mark), tags), keys)
 	ops := []op{{script: announceScript, key: c.record, request: request}}
-	if err := c.store.batcher.do(&call{ops: ops}, wait); err != nil {
+	if err := c.store.batcher.do(&call{ops: ops}, timeout); err != nil {
 		return err
 	}
 	if ops[0].err != nil {

@@ -3,7 +3,6 @@ package redisstore
 import (
 	"cmp"
 	"errors"
-	"math/rand/v2"
 	"strings"
 	"time"
 
@@ -36,11 +35,8 @@ var (
 )
 
 // Acquire implements tier.Tier.
-func (c *cache) Acquire(claims []*tier.Claim, wait time.Duration) error {
-	deadline := clock.Now().Add(wait)
-	for _, claim := range claims {
-		claim.Status, claim.Entry, claim.Basis = tier.Unavailable, tier.Entry{}, c.cfg.View.Basis()
-	}
+func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration) error {
+	deadline := clock.Now().Add(timeout)
 	var ops []op
 	var asked []*tier.Claim
 	for err := errUnsettled; err != nil; {
@@ -122,7 +118,7 @@ func (c *cache) ask(claims []*tier.Claim) (ops []op, asked []*tier.Claim, err er
 // prepareLease gives claim what the lease needs of this side. c.mu is held.
 func (c *cache) prepareLease(claim *tier.Claim, now clock.Instant) {
 	claim.Basis = c.cfg.View.Basis()
-	claim.Lease = tier.Lease{Token: rand.Uint64(), Era: c.era(), Asked: now, Limit: clock.Never}
+	claim.Lease = tier.Lease{Era: c.era(), Asked: now, Limit: clock.Never}
 }
 
 // readAcquired moves the reply of lua/acquire.lua into claim.
@@ -133,7 +129,7 @@ func readAcquired(o *op, claim *tier.Claim) error {
 		claim.Entry = decodeValue(strings.TrimPrefix(reply, entryMagic), o.now, claim.Lease.Asked)
 		return nil
 	case int64:
-		claim.Status, claim.Lease.Stamp = tier.Leased, o.now
+		claim.Status, claim.Lease.Stamp, claim.Lease.Granted = tier.Leased, o.now, clock.Now()
 		return nil
 	}
 	status := field[int64](o.reply, 0)
@@ -144,7 +140,10 @@ func readAcquired(o *op, claim *tier.Claim) error {
 			replyMarked: tier.Marked, replyMissing: tier.Missing,
 		}[status]
 		claim.Lease.Stamp = field[int64](o.reply, 1)
-		setLimit(&claim.Lease, field[int64](o.reply, 2), o.now)
+		claim.Lease.Granted = clock.Now().Add(micros(claim.Lease.Stamp - o.now))
+		if limit := field[int64](o.reply, 2); limit > 0 {
+			claim.Lease.Limit = claim.Lease.Asked.Add(micros(limit - o.now))
+		}
 		if part := field[string](o.reply, 3); part != "" {
 			claim.Entry = decodeValue(part, o.now, claim.Lease.Asked)
 		}
@@ -155,12 +154,6 @@ func readAcquired(o *op, claim *tier.Claim) error {
 		return errLarge
 	}
 	return cmp.Or(o.err, errReply)
-}
-
-func setLimit(lease *tier.Lease, limit, now int64) {
-	if limit > 0 {
-		lease.Limit = lease.Asked.Add(micros(limit - now))
-	}
 }
 
 // field returns element i of an array reply, or the zero T.
@@ -187,7 +180,7 @@ func (c *cache) release(acquired []op, mayHold func(*op) bool) {
 	for i := range acquired {
 		if o := &acquired[i]; mayHold(o) {
 			token := (&reader{rest: string(o.request)}).id()
-			request := encodeEnding(&tier.Claim{Lease: tier.Lease{Token: token}}, 0)
+			request := encodeEnding(&tier.Claim{Token: token}, 0)
 			ops = append(ops, op{script: fillScript, key: o.key, request: request})
 		}
 	}
@@ -205,14 +198,14 @@ func (c *cache) post(ops []op) {
 func (c *cache) Renew(claims []*tier.Claim) {
 	ops := make([]op, len(claims))
 	for i, claim := range claims {
-		request := encodeEnding(&tier.Claim{Lease: claim.Lease}, 0)
+		request := encodeEnding(&tier.Claim{Token: claim.Token}, 0)
 		ops[i] = op{script: renewScript, key: c.prefix + claim.Key, request: request}
 	}
 	c.post(ops)
 }
 
 // Fill implements tier.Tier.
-func (c *cache) Fill(claims []*tier.Claim, wait time.Duration) error {
+func (c *cache) Fill(claims []*tier.Claim, timeout time.Duration) error {
 	c.mu.RLock()
 	for _, claim := range claims {
 		claim.Status = tier.Unavailable
@@ -229,7 +222,7 @@ func (c *cache) Fill(claims []*tier.Claim, wait time.Duration) error {
 	for i, claim := range claims {
 		ops[i] = op{script: fillScript, key: c.prefix + claim.Key, request: encodeEnding(claim, c.cfg.Fingerprint)}
 	}
-	if err := c.store.batcher.do(&call{ops: ops, durable: true}, wait); err != nil {
+	if err := c.store.batcher.do(&call{ops: ops, durable: true}, timeout); err != nil {
 		return err
 	}
 	var failure error

@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/wait"
 )
 
 // maxStuckProbes bounds probe calls that go-redis has not given up on yet.
@@ -23,7 +24,7 @@ type prober struct {
 	store   *Store
 	period  time.Duration
 	timeout time.Duration
-	wake    chan struct{}
+	wake    wait.Signal
 	calls   chan struct{}
 	masters masters
 
@@ -34,19 +35,16 @@ type prober struct {
 func newProber(s *Store) *prober {
 	return &prober{
 		store: s, period: s.opts.MaxLag / 4, timeout: max(s.opts.MaxLag/2, s.opts.CallTimeout),
-		wake: make(chan struct{}, 1), calls: make(chan struct{}, maxStuckProbes),
+		wake: wait.NewSignal(), calls: make(chan struct{}, maxStuckProbes),
 	}
 }
 
 // hurry asks for a probe now.
-func (p *prober) hurry() { signal(p.wake) }
+func (p *prober) hurry() { p.wake.Notify() }
 
 func (p *prober) run() {
 	s := p.store
-	select { // a probe before the subscription would leave a gap between the two
-	case <-s.feed.subscribed:
-	case <-time.After(s.opts.CallTimeout / 2):
-	}
+	wait.Sleep(s.ctx, s.opts.CallTimeout/2, s.feed.subscribed) // a probe before that would leave a gap
 	ticker := time.NewTicker(p.period)
 	defer ticker.Stop()
 	for s.ctx.Err() == nil {
@@ -133,7 +131,7 @@ func (p *prober) checkMasters(caches []*cache) error {
 	if since, lost := p.masters.lostSince(found); lost {
 		for _, c := range caches {
 			c.mu.Lock()
-			if c.synced {
+			if c.losses.Add(1); c.synced {
 				c.postpone(c.journal.since(since))
 			}
 			c.mu.Unlock()

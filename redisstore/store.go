@@ -26,6 +26,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/wait"
 	"example.com/layercache/layered"
 )
 
@@ -184,17 +185,7 @@ func (s *Store) close() error {
 	flushing.Wait()
 	s.batcher.drain(s.timing.Call)
 	s.stop()
-
-	// A worker inside go-redis ends when the client's own timeout does.
-	stopped := make(chan struct{})
-	go func() {
-		s.workers.Wait()
-		close(stopped)
-	}()
-	select {
-	case <-stopped:
-	case <-time.After(s.timing.Call):
-	}
+	wait.AtMost(s.timing.Call, &s.workers) // one inside go-redis ends at the client's own timeout
 	return errors.Join(errs...)
 }
 

@@ -1,6 +1,7 @@
 package redisstore_test
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -83,5 +84,17 @@ func TestDatabasesOfOneServerAreApart(t *testing.T) {
 	redistest.Await(t, "the message", func() bool { return one.Stats().Invalidations.Received > 0 })
 	if s := one.Stats(); s.Invalidations.Received != 1 || s.Store.Gaps != 0 {
 		t.Errorf("%+v, %+v", s.Invalidations, s.Store)
+	}
+}
+
+func TestCacheReportsWhatItsClosedStoreDidNotDeliver(t *testing.T) {
+	store, err := redisstore.New(redistest.Start(t).Client(t), redisstore.Options{})
+	must(t, err)
+	c, err := layered.New(layered.Options[int, int]{Name: "n", TTL: time.Hour, Store: store})
+	must(t, errors.Join(err, store.Close()))
+	for _, err := range []error{c.Delete(t.Context(), 1), c.Close()} {
+		if !errors.Is(err, layered.ErrUnavailable) {
+			t.Errorf("error = %v", err)
+		}
 	}
 }

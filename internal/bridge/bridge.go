@@ -21,6 +21,9 @@ type Reader[K comparable, V any] interface {
 	// counted, and neither is anything under layered.Bypass, which misses.
 	Local(ctx context.Context, key K) (Result[V], bool)
 
+	// Bypassed reports whether ctx is under layered.Bypass or layered.Update.
+	Bypassed(ctx context.Context) bool
+
 	// Read is GetOrLoad, except that an entry whose Version is newerThan or
 	// less is a miss. With a nil load it is GetIfPresent, and a miss is
 	// layered.ErrNotFound.

@@ -14,12 +14,12 @@ import (
 // no argument past a call, and must not be called with a key's mutex held.
 type Tier interface {
 	// Acquire answers each claim with an entry or else a lease, atomically per
-	// key. It returns within wait. Claims without an answer are Unavailable,
-	// and the error says why.
+	// key. It returns within wait. Claims without an answer keep their Status,
+	// and the error says why. A lease with the claim's Token is the claim's own.
 	Acquire(claims []*Claim, wait time.Duration) error
 
 	// Renew extends those leases that still hold. It does not wait, and reads
-	// only Key and Lease.
+	// only Key and Token.
 	Renew(claims []*Claim)
 
 	// Fill ends each lease, storing the claim's Entry if its Ending is Store and
@@ -33,6 +33,7 @@ type Tier interface {
 	Invalidate(inv Invalidation, wait time.Duration) error
 
 	// Announce tells other instances that these claims' entries replace older ones.
+	// After an error the tier invalidates them instead.
 	Announce(claims []*Claim, wait time.Duration) error
 
 	Timing() Timing
@@ -78,6 +79,7 @@ type Health struct {
 // that was a lease, how the lease ends.
 type Claim struct {
 	Key       string
+	Token     uint64        // random; names the lease
 	Peek      bool          // take no lease
 	NewerThan int64         // ignore entries up to this version
 	MinSeq    int64         // ignore entries and leases that began before this sequence
@@ -122,11 +124,11 @@ const (
 
 // A Lease is the right to store one load's result.
 type Lease struct {
-	Token uint64
-	Stamp int64         // when the store granted it; becomes the entry's Version
-	Era   uint64        // the epoch and last Clear, as one number
-	Asked clock.Instant // not after Stamp
-	Limit clock.Instant // DoubleDelete: when the entry must be gone. If Busy: when the lease lapses
+	Stamp   int64         // when the store granted it; becomes the entry's Version
+	Era     uint64        // the epoch and last Clear, as one number
+	Asked   clock.Instant // not after Stamp
+	Granted clock.Instant // not before Stamp
+	Limit   clock.Instant // DoubleDelete: when the entry must be gone. If Busy: when the lease lapses
 }
 
 // An Entry is a stored value. Version is 0 if there is none.

@@ -3,7 +3,7 @@
 -- Request   1 action: d nothing more, m place or renew a mark, l lift it, s take the lease
 --           2 DoubleDelete
 --           9 the mark's token, or the lease's token, seq, era and fingerprint
--- Reply    {1 if a mark stands else 0, DoubleDelete limit}
+-- Reply    1 if a mark stands, else 0
 for i = 1, n do
   local request = ARGV[i]
   local action, window, token = sub(request, 1, 1), int(request, 2), sub(request, 9, 16)
@@ -28,7 +28,7 @@ for i = 1, n do
     kept[#kept + 1] = newPart('L', now + leaseTTL, bytes(now) .. sub(request, 9, 39) .. '\0')
   end
   if not save(KEYS[i], kept, true) then error('OOM: the invalidation did not fit') end
-  replies[i] = {marked and 1 or 0, limit}
+  replies[i] = marked and 1 or 0
 end
 replies[n + 1] = now
 return replies

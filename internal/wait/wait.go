@@ -1,0 +1,44 @@
+// Package wait has the few ways in which the cache's goroutines wait for each other.
+package wait
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// A Signal wakes its one receiver, now or when it next looks. Signals do not add up.
+type Signal chan struct{}
+
+// NewSignal returns a Signal that is not set.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Notify sets s without blocking.
+func (s Signal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// Sleep waits for d or for early, which may be nil, and reports whether ctx is still live.
+func Sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+	case <-early:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// AtMost waits for group, but no longer than d.
+func AtMost(d time.Duration, group *sync.WaitGroup) {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	Sleep(context.Background(), d, done)
+}
