@@ -1,6 +1,10 @@
 package localcache
 
-import "github.com/dgraph-io/ristretto/v2"
+import (
+	"runtime"
+
+	"github.com/dgraph-io/ristretto/v2"
+)
 
 const (
 	// countersPerEntry sizes Ristretto's frequency sketch, and is also how many
@@ -43,6 +47,7 @@ func newStore[K comparable, V any](capacity int) *store[K, V] {
 	if err != nil {
 		panic(err) // NewCache refuses only sizes below one
 	}
+	runtime.Gosched() // on a single core, uses are dropped until its goroutines start
 	return s
 }
 
