@@ -23,7 +23,7 @@ func (a *App) Handler() http.Handler {
 	mux.Handle("POST /api/shops", endpoint(a.postShop))
 	mux.Handle("GET /api/categories", endpoint(a.getCategories))
 	mux.Handle("GET /api/dictionaries/{code}", endpoint(a.getDictionary))
-	mux.Handle("GET /api/catalog/{id}", endpoint(a.getCatalog))
+	mux.Handle("GET /api/catalog/{id}", a.Pages.Handler(endpoint(a.getCatalog)))
 	return http.MaxBytesHandler(mux, 4<<10)
 }
 

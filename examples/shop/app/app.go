@@ -9,6 +9,7 @@ import (
 	"errors"
 	"time"
 
+	"example.com/layercache/httpcache"
 	"example.com/layercache/layered"
 )
 
@@ -36,6 +37,7 @@ type App struct {
 	Shops        *layered.Cache[int64, Shop]
 	Tree         *layered.Cache[struct{}, []Category] // a single value needs no key
 	Dictionaries *layered.Cache[string, []Term]
+	Pages        *httpcache.Cache // whole responses of the catalog route
 
 	repo Repository
 }
@@ -74,12 +76,17 @@ func New(db DB, store layered.Store) (_ *App, err error) {
 	if err != nil {
 		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close())
 	}
+
+	a.Pages, err = httpcache.New(httpcache.Options{Name: "catalog", Store: store})
+	if err != nil {
+		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close())
+	}
 	return a, nil
 }
 
 // Close closes the caches. The store and the database stay open.
 func (a *App) Close() error {
-	return errors.Join(a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close())
+	return errors.Join(a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close(), a.Pages.Close())
 }
 
 // Shop returns a shop, or an error that matches sql.ErrNoRows.
@@ -121,7 +128,10 @@ func (a *App) writeShop(ctx context.Context, write func(context.Context, Tx) (Sh
 				return err
 			}
 			// A new shop is deleted too: that ends its absence and adds it to the Bloom filters.
-			return a.Shops.Delete(ctx, shop.ID)
+			if err := a.Shops.Delete(ctx, shop.ID); err != nil {
+				return err
+			}
+			return a.Pages.InvalidateTags(ctx, categoryTag(shop.CategoryID))
 		})
 	})
 	return shop, err

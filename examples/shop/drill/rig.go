@@ -200,8 +200,10 @@ func (r *Rig) Close() (err error) {
 // Replicas returns the replicas that use layercache.
 func (r *Rig) Replicas() []*app.App { return r.layered.apps }
 
-// Queries returns how many reads those replicas have sent to their database.
-func (r *Rig) Queries() uint64 { return r.layered.db.queries.Load() }
+// Queries returns how many reads each fleet has sent to its database.
+func (r *Rig) Queries() (layered, plain uint64) {
+	return r.layered.db.queries.Load(), r.plain.db.queries.Load()
+}
 
 // sleep reports whether d passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {
