@@ -20,6 +20,8 @@ type Drill struct {
 	run   func(*trial) error
 	kept  func(Figures) bool // beyond what every drill promises: no failed or stale read
 	paced bool               // it mostly waits, so both fleets run it at once
+
+	longPause time.Duration // if set, replaces the constant
 }
 
 // All are the drills, in the order in which the demo runs them.
@@ -105,11 +107,9 @@ var avalanche = Drill{
 		t.steady(pastExpiry, t.shops(ids...))
 		return nil
 	},
-	kept: func(f Figures) bool {
-		// Keys that fall due while the machine stands still are reloaded together.
-		excused := avalancheKeys * f.pause.Seconds() / spread.Seconds()
-		return f.Queries > 0 && float64(f.Peak)*window.Seconds() < avalancheKeys/2+excused
-	},
+	kept: func(f Figures) bool { return f.Queries > 0 && float64(f.Peak)*window.Seconds() < avalancheKeys/2 },
+	// Keys that fall due while the machine stands still are reloaded together.
+	longPause: spread / 5,
 }
 
 var race = Drill{

@@ -96,6 +96,7 @@ func TestVerdicts(t *testing.T) {
 		{race, Figures{Stale: 1, pause: time.Second}, Broken},
 		{avalanche, Figures{Queries: 96, Peak: 400}, Kept},
 		{avalanche, Figures{Queries: 96, Peak: 1920, pause: 50 * time.Millisecond}, Broken},
+		{avalanche, Figures{Queries: 96, Peak: 1920, pause: 200 * time.Millisecond}, Stalled},
 		{avalanche, Figures{}, Broken},
 		{hotKey, Figures{Queries: 1, P99: time.Millisecond}, Kept},
 		{hotKey, Figures{Queries: 1, P99: 80 * time.Millisecond}, Broken},

@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,7 @@ func (d Drill) judge(f Figures) Verdict {
 		return Broken
 	case d.kept(f):
 		return Kept
-	case f.pause > longPause:
+	case f.pause > cmp.Or(d.longPause, longPause):
 		return Stalled
 	}
 	return Broken
