@@ -16,6 +16,8 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 )
 
+type classicDashboard = dashboard.Dashboard //nolint:staticcheck // older Grafana releases cannot import its successor
+
 func dashboardJSON(t *testing.T) []byte {
 	t.Helper()
 	data, err := os.ReadFile("../metrics/dashboard.json")
@@ -34,11 +36,11 @@ func faults(err error) error {
 }
 
 // parseDashboard refuses unknown, missing and mistyped fields.
-func parseDashboard(data []byte) (d dashboard.Dashboard, err error) {
+func parseDashboard(data []byte) (d classicDashboard, err error) {
 	cog.NewRuntime().RegisterPanelcfgVariant(stat.VariantConfig())
 	cog.NewRuntime().RegisterPanelcfgVariant(timeseries.VariantConfig())
 	cog.NewRuntime().RegisterDataqueryVariant(prometheus.VariantConfig())
-	if err := errors.Join(faults(new(dashboard.Dashboard).UnmarshalJSONStrict(data)), json.Unmarshal(data, &d)); err != nil {
+	if err := errors.Join(faults(new(classicDashboard).UnmarshalJSONStrict(data)), json.Unmarshal(data, &d)); err != nil {
 		return d, err
 	}
 	// That reads each panel's field configuration and queries leniently, so read them again.
@@ -60,7 +62,7 @@ func parseDashboard(data []byte) (d dashboard.Dashboard, err error) {
 	return d, errors.Join(err, d.Validate())
 }
 
-func loadDashboard(t *testing.T) dashboard.Dashboard {
+func loadDashboard(t *testing.T) classicDashboard {
 	t.Helper()
 	d, err := parseDashboard(dashboardJSON(t))
 	if err != nil {
@@ -70,7 +72,7 @@ func loadDashboard(t *testing.T) dashboard.Dashboard {
 }
 
 // panelQueries returns every PromQL expression, by panel and legend.
-func panelQueries(t *testing.T, d dashboard.Dashboard) map[string]string {
+func panelQueries(t *testing.T, d classicDashboard) map[string]string {
 	t.Helper()
 	queries := map[string]string{}
 	for _, p := range d.Panels {

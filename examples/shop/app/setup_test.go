@@ -51,16 +51,17 @@ func start(t *testing.T, db app.DB, addr string) *app.App {
 	return a
 }
 
-func nameOf(t *testing.T, a *app.App, id int64) string {
+// nameOf reads shop 7, which the tests of Update rename.
+func nameOf(t *testing.T, a *app.App) string {
 	t.Helper()
-	shop, err := a.Shop(t.Context(), id)
+	shop, err := a.Shop(t.Context(), 7)
 	must(t, err)
 	return shop.Name
 }
 
-func wantName(t *testing.T, who string, a *app.App, id int64, want string) {
+func wantName(t *testing.T, who string, a *app.App, want string) {
 	t.Helper()
-	if got := nameOf(t, a, id); got != want {
+	if got := nameOf(t, a); got != want {
 		t.Errorf("%s read %q, want %q", who, got, want)
 	}
 }

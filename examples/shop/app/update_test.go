@@ -22,7 +22,7 @@ func TestFailedInvalidationRollsBack(t *testing.T) {
 	db, _ := createDB(t)
 	proxy := redistest.StartProxy(t, redistest.Start(t).Addr())
 	a := start(t, db, proxy.Addr())
-	wantName(t, "the writer", a, 7, "Shop 7")
+	wantName(t, "the writer", a, "Shop 7")
 
 	proxy.Refuse()
 	if _, err := a.RenameShop(t.Context(), 7, "Lost"); !errors.Is(err, layered.ErrUnavailable) {
@@ -31,14 +31,14 @@ func TestFailedInvalidationRollsBack(t *testing.T) {
 	if shop, err := (app.Repository{DB: db}).Shop(t.Context(), 7); err != nil || shop.Name != "Shop 7" {
 		t.Errorf("the database has %+v, %v; want the old row", shop, err)
 	}
-	wantName(t, "the writer", a, 7, "Shop 7")
+	wantName(t, "the writer", a, "Shop 7")
 
 	proxy.Heal()
 	redistest.Await(t, "a write to succeed", func() bool {
 		_, err := a.RenameShop(t.Context(), 7, "Kept")
 		return err == nil
 	})
-	wantName(t, "the writer", a, 7, "Kept")
+	wantName(t, "the writer", a, "Kept")
 }
 
 // A hookedDB calls beforeCommit from inside SQLite, when a commit is not yet visible.
@@ -73,7 +73,7 @@ func TestReadBeforeCommitIsNotKept(t *testing.T) {
 	committing, proceed := make(chan struct{}), make(chan struct{})
 	writer := start(t, hookCommits(t, db, func() { close(committing); <-proceed }), addr)
 	reader := start(t, db, addr)
-	wantName(t, "the writer", writer, 7, "Shop 7")
+	wantName(t, "the writer", writer, "Shop 7")
 
 	renamed := make(chan error)
 	go func() {
@@ -97,9 +97,9 @@ func TestReadBeforeCommitIsNotKept(t *testing.T) {
 	close(proceed)
 	must(t, <-renamed)
 
-	wantName(t, "the writer", writer, 7, "New")
-	wantName(t, "the reader", reader, 7, "New")
-	wantName(t, "a new instance", start(t, db, addr), 7, "New")
+	wantName(t, "the writer", writer, "New")
+	wantName(t, "the reader", reader, "New")
+	wantName(t, "a new instance", start(t, db, addr), "New")
 }
 
 func TestWriterKilledAfterCommit(t *testing.T) {
@@ -111,7 +111,7 @@ func TestWriterKilledAfterCommit(t *testing.T) {
 	db, path := createDB(t)
 	addr := redistest.Start(t).Addr()
 	reader := start(t, db, addr)
-	wantName(t, "the reader", reader, 7, "Shop 7")
+	wantName(t, "the reader", reader, "Shop 7")
 
 	cmd := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$", "-test.timeout=1m")
 	cmd.Env = append(os.Environ(), "SHOP_TEST_DB="+path, "SHOP_TEST_REDIS="+addr)
@@ -130,15 +130,15 @@ func TestWriterKilledAfterCommit(t *testing.T) {
 	// This read would refill both tiers with the old row, with nobody left to drop it.
 	expect("invalidated")
 	redistest.Await(t, "the invalidation", func() bool { return reader.Shops.Stats().Invalidations.Received > 0 })
-	wantName(t, "the reader, before the commit,", reader, 7, "Shop 7")
+	wantName(t, "the reader, before the commit,", reader, "Shop 7")
 	fmt.Fprintln(stdin)
 	expect("committed")
 	child.Kill()
 
-	wantName(t, "the reader", reader, 7, "New")
-	wantName(t, "a new instance", start(t, db, addr), 7, "New")
+	wantName(t, "the reader", reader, "New")
+	wantName(t, "a new instance", start(t, db, addr), "New")
 	redistest.Await(t, "the mark to lapse", func() bool {
-		if name := nameOf(t, reader, 7); name != "New" {
+		if name := nameOf(t, reader); name != "New" {
 			t.Fatalf("the reader went back to %q", name)
 		}
 		_, kept, _ := reader.Shops.GetIfPresent(t.Context(), 7)

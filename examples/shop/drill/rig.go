@@ -171,11 +171,8 @@ func (r *Rig) startFleet(ctx context.Context, path string, start func(*fleet, *r
 func (r *Rig) removeKeys() error {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()
-	var keys []string
 	scan := r.admin.Scan(ctx, 0, r.prefix+":*", 1000).Iterator()
-	for scan.Next(ctx) {
-		keys = append(keys, scan.Val())
-	}
+	keys := slices.Collect(scan.Vals(ctx))
 	err := scan.Err()
 	if err == nil && len(keys) > 0 {
 		err = r.admin.Del(ctx, keys...).Err()
