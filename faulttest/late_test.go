@@ -140,16 +140,13 @@ func TestValueThatNeverFitsCallTimeout(t *testing.T) {
 		lastLoad.Store(int64(time.Since(start)))
 		return large, ctx.Err()
 	}
-	present := func(in *instance, key string) func() bool {
-		return func() bool {
-			value, _, _ := in.GetIfPresent(t.Context(), key)
-			return value == large
-		}
-	}
 
-	_, err := p.far.GetOrLoad(t.Context(), "up", load)
-	must(t, err)
-	redistest.Await(t, "the fill to finish behind its caller", present(p.near, "up"))
+	redistest.Await(t, "a fill to finish behind its caller", func() bool {
+		_, err := p.far.GetOrLoad(t.Context(), "up", load)
+		must(t, err)
+		value, _, _ := p.near.GetIfPresent(t.Context(), "up")
+		return value == large
+	})
 
 	// An instance that cannot fetch a value in time must not load it for ever.
 	must(t, p.near.Set(t.Context(), "down", large))

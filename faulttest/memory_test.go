@@ -125,16 +125,3 @@ func TestFlushAllEmptiesEveryL1(t *testing.T) {
 	p.far.wantCached("a")
 	wantEqual(t, "failed calls", p.near.Stats().Store.Errors+p.far.Stats().Store.Errors, 0)
 }
-
-// wantExpiries fails the test if a key other than the record has no expiry.
-func wantExpiries(t *testing.T, server *redistest.Server) {
-	t.Helper()
-	const script = `local found = {}
-		for _, key in ipairs(redis.call('KEYS', '*')) do
-			if key ~= ARGV[1] and redis.call('PTTL', key) == -1 then table.insert(found, key) end
-		end
-		return found`
-	if keys := server.Do("EVAL", script, 0, recordKey).([]any); len(keys) > 0 {
-		t.Errorf("keys without an expiry: %q", keys)
-	}
-}

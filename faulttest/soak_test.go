@@ -78,7 +78,7 @@ func TestSoak(t *testing.T) {
 			t.Error("L1 never filled, so the soak proves little")
 		}
 	}
-	wantExpiries(t, s.server)
+	redistest.Await(t, "all but the record to expire from Redis", func() bool { return s.server.Do("DBSIZE").(int64) <= 1 })
 }
 
 func soakValue(key string) string { return key + strings.Repeat(".", soakValueBytes-len(key)) }
@@ -129,8 +129,8 @@ func takeSample(server *redistest.Server, fleet []*instance) sample {
 	return s
 }
 
-// checkSamples wants the heap within its bound, and the rest to level off: to
-// peak no higher in the second half than in the first, give or take.
+// checkSamples wants the heap and Redis within their bounds, and the rest to
+// level off: to peak no higher in the second half than in the first, give or take.
 func checkSamples(t *testing.T, samples []sample) {
 	peak := func(samples []sample, what string) (most int64) {
 		for _, s := range samples {
@@ -144,7 +144,13 @@ func checkSamples(t *testing.T, samples []sample) {
 	if heap > bound {
 		t.Error("the heap outgrew its bound")
 	}
-	for _, what := range []string{"goroutines", "key locks", "Redis keys"} {
+	// Below this bound, the count follows the machine's speed.
+	keys := peak(samples, "Redis keys")
+	t.Logf("Redis keys peaked at %d for %d cache keys", keys, soakKeys)
+	if keys > soakKeys+1 {
+		t.Error("Redis held more than a key per entry and the record")
+	}
+	for _, what := range []string{"goroutines", "key locks"} {
 		first, second := peak(samples[:len(samples)/2], what), peak(samples[len(samples)/2:], what)
 		t.Logf("%s peaked at %d in the first half and %d in the second", what, first, second)
 		if second > first*3/2+2*soakWorkers {

@@ -230,3 +230,16 @@ func TestSentinelFailoverToAReplicaThatLagged(t *testing.T) {
 	join(t, db, sentinel.Client(t)).wantCurrent(eachKey("a", "b")...)
 	reader.wantCurrent(eachKey("a", "b")...)
 }
+
+// wantExpiries fails the test if a key other than the record has no expiry.
+func wantExpiries(t *testing.T, server *redistest.Server) {
+	t.Helper()
+	const script = `local found = {}
+		for _, key in ipairs(redis.call('KEYS', '*')) do
+			if key ~= ARGV[1] and redis.call('PTTL', key) == -1 then table.insert(found, key) end
+		end
+		return found`
+	if keys := server.Do("EVAL", script, 0, recordKey).([]any); len(keys) > 0 {
+		t.Errorf("keys without an expiry: %q", keys)
+	}
+}

@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"os/exec"
+	"sync"
 	"testing"
 )
 
@@ -21,8 +22,15 @@ func Spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	return p
 }
 
+// forking lets one test fork at a time. A fork keeps its processor from other
+// goroutines until the child runs, so on a busy machine a few at once can stall
+// every test.
+var forking sync.Mutex
+
 func spawn(tb testing.TB, cmd *exec.Cmd) *Process {
 	tb.Helper()
+	forking.Lock()
+	defer forking.Unlock()
 	must(tb, cmd.Start())
 	p := &Process{tb: tb, cmd: cmd, done: make(chan struct{})}
 	dismiss, err := watch(cmd.Process.Pid)
