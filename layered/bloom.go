@@ -79,7 +79,7 @@ func newGuard[K comparable](opts *Bloom[K], view *tier.View) *guard[K] {
 	if opts == nil {
 		return nil
 	}
-	g := &guard[K]{opts: *opts, view: view, seed: maphash.MakeSeed(), flushed: wait.NewSignal()}
+	g := &guard[K]{opts: *opts, view: view, seed: maphash.MakeSeed()}
 	g.opts.Expected = cmp.Or(opts.Expected, 100_000)
 	g.opts.FalsePositive = cmp.Or(opts.FalsePositive, 0.01)
 	g.opts.Rebuild = cmp.Or(opts.Rebuild, 10*time.Minute)
@@ -153,7 +153,7 @@ func (g *guard[K]) maintain(ctx context.Context, timing tier.Timing, lag time.Du
 				continue
 			}
 			pause := g.opts.Rebuild - rand.N(g.opts.Rebuild/5+1)
-			wait.Sleep(ctx, max(pause-listen, pause/2), g.flushed)
+			wait.Sleep(ctx, max(pause-listen, pause/2), g.flushed.C())
 		}
 	}
 }
@@ -167,7 +167,7 @@ func (g *guard[K]) build(ctx context.Context, listen time.Duration) (count int, 
 	g.next.Store(f)
 	for settled := false; !settled; settled = f.generation == g.view.Generation() {
 		select {
-		case <-g.flushed:
+		case <-g.flushed.C():
 		default:
 		}
 		if f.generation = g.view.Generation(); !wait.Sleep(ctx, listen, nil) {

@@ -37,7 +37,11 @@ func (j *job[K, V]) board(key K, id string) (f *flight[K, V], news <-chan struct
 
 func (j *job[K, V]) newFlight(key K, id string) *flight[K, V] {
 	r := j.read
-	f := &flight[K, V]{key: key, job: j, prior: j.cache.local.Peek(key)}
+	f := &j.first
+	if f.job != nil {
+		f = new(flight[K, V])
+	}
+	f.key, f.job, f.prior = key, j, j.cache.local.Peek(key)
 	f.claim = tier.Claim{Key: id, Token: rand.Uint64(), NewerThan: r.newerThan}
 	switch r.kind {
 	case getting:

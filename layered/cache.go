@@ -95,7 +95,6 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	}
 	c.slots = make(chan struct{}, opts.MaxLoads)
 	c.refreshes = make(chan struct{}, max(1, opts.MaxLoads/refreshShare))
-	c.flushed = wait.NewSignal()
 	c.view.OnFlush = c.flush
 	c.closed = sync.OnceValue(c.close)
 
@@ -131,7 +130,7 @@ func (c *Cache[K, V]) leave() { c.gate.RUnlock() }
 // sweep frees entries that can no longer be served: now and then, and after a flush.
 func (c *Cache[K, V]) sweep() {
 	const shortest, longest = time.Second, time.Minute
-	for wait.Sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed) {
+	for wait.Sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed.C()) {
 		now := clock.Now()
 		c.local.DeleteFunc(func(_ K, e *entry[V]) bool { return now >= e.keep || !c.current(e) })
 		wait.Sleep(c.ctx, shortest, nil)

@@ -1,6 +1,8 @@
 package layered
 
 import (
+	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -56,7 +58,7 @@ func (c *Cache[K, V]) timed(call func() error) (time.Duration, error) {
 	err := call()
 	took := clock.Now().Sub(began)
 	c.counters.callTime.observe(took)
-	if err != nil {
+	if err != nil && !errors.Is(err, context.Canceled) {
 		c.counters.storeErrors.Add(1)
 	}
 	return took, err

@@ -3,6 +3,7 @@ package layered
 import (
 	"context"
 	"errors"
+	"time"
 
 	"example.com/layercache/internal/clock"
 )
@@ -94,33 +95,44 @@ func (c *Cache[K, V]) collapse(ctx context.Context, r *read[K, V], key K) (*entr
 		return nil, err
 	}
 	lock := c.attend(id)
-	for {
-		c.retireFlights(r, id)
-		select {
-		case <-ctx.Done():
+	var f *flight[K, V]
+	for !c.accepts(r, f) {
+		if err := ctx.Err(); err != nil {
 			c.depart(id, lock, true)
 			c.counters.reads[failed].Inc()
-			return nil, ctx.Err()
-		case result := <-c.group.DoChan(id, func() (any, error) { return c.lead(r, key, id), nil }):
-			if f := result.Val.(*flight[K, V]); c.accepts(r, f) {
-				c.depart(id, lock, false)
-				if f.err == nil && f.entry.due(r.began) {
-					c.refreshAhead(ctx, r.load, keyed[K, V]{key, f.entry})
-				}
-				return c.deliver(r, f)
-			}
+			return nil, err
+		}
+		if c.retireFlights(r, id); lock.State.readers.Load() == 1 {
+			f = c.lead(r, key, id, ctx.Done()) // alone so far, it needs no goroutine
+			continue
+		}
+		select {
+		case result := <-c.group.DoChan(id, func() (any, error) { return c.lead(r, key, id, nil), nil }):
+			f = result.Val.(*flight[K, V])
+		case <-ctx.Done():
+			f = nil
 		}
 	}
+	c.depart(id, lock, false)
+	if f.err == nil && f.entry.due(r.began) {
+		c.refreshAhead(ctx, r.load, keyed[K, V]{key, f.entry})
+	}
+	return c.deliver(r, f)
 }
 
-// lead takes the key's mutex and checks L1 again. Then it runs a flight through
-// the store and the loader (see job.run), unless a batch or a refresh has one.
-func (c *Cache[K, V]) lead(r *read[K, V], key K, id string) *flight[K, V] {
+// lead takes the key's mutex and checks L1 again. Then it joins the key's flight,
+// or takes a new one through the store and the loader; see job.start.
+func (c *Cache[K, V]) lead(r *read[K, V], key K, id string, cancel <-chan struct{}) *flight[K, V] {
 	j := c.newJob(r, 1)
 	f, news := j.board(key, id)
-	j.run()
+	if len(j.flights) > 0 {
+		news = j.start(cancel)
+	}
 	if news != nil {
-		<-news
+		select {
+		case <-news:
+		case <-cancel:
+		}
 	}
 	return f
 }
@@ -129,7 +141,10 @@ func (c *Cache[K, V]) lead(r *read[K, V], key K, id string) *flight[K, V] {
 // had heard when r began may have invalidated it.
 func (c *Cache[K, V]) accepts(r *read[K, V], f *flight[K, V]) bool {
 	switch {
-	case !f.landed.Load() || errors.Is(f.err, errAbandoned):
+	case f == nil || !f.landed.Load():
+		return false
+	case errors.Is(f.err, errAbandoned):
+		r.spent = max(r.spent, time.Duration(f.job.spent.Load())) // its next attempt gets less
 		return false
 	case f.job.read == r: // its own flight began after it did
 		return true

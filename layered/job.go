@@ -1,6 +1,7 @@
 package layered
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -30,6 +31,7 @@ type job[K comparable, V any] struct {
 	slow    atomic.Bool  // the store kept it waiting, and is not waited for twice
 	spent   atomic.Int64 // the time.Duration that the store's last answer took
 
+	head    time.Duration // that its read had waited for the store before, on another's flight
 	toLoad  []*flight[K, V]
 	waiting []*flight[K, V] // for another instance's lease
 	since   clock.Instant   // when that wait began
@@ -39,37 +41,78 @@ type job[K comparable, V any] struct {
 	mu      sync.Mutex
 	leased  []*flight[K, V]
 	renewal *time.Timer
+
+	// Room for a job of one key, which spares an L2 hit these allocations.
+	first       flight[K, V]
+	firstFlight [1]*flight[K, V]
+	firstClaim  [1]*tier.Claim
 }
 
 func (c *Cache[K, V]) newJob(r *read[K, V], keys int) *job[K, V] {
-	return &job[K, V]{cache: c, read: r, single: keys == 1, signal: wait.NewSignal()}
+	j := &job[K, V]{cache: c, read: r, single: keys == 1, head: r.spent}
+	j.flights = j.firstFlight[:0]
+	return j
 }
 
-// run lands every flight. It loads the keys that it has leases for before it waits
-// for any other, or two batches could each hold what the other wants.
-func (j *job[K, V]) run() {
-	c := j.cache
+// start sets about landing every flight. It asks the store on the caller's
+// goroutine, which is all that an L2 hit needs, and abandons that if cancel is
+// closed. If there is more to do, it returns a channel that closes when it is done.
+func (j *job[K, V]) start(cancel <-chan struct{}) <-chan struct{} {
+	c, asking := j.cache, j.flights
 	if !c.enter() {
-		j.fail(j.flights, c.errs.closed)
-		return
+		j.fail(asking, c.errs.closed)
+		j.repay()
+		return nil
 	}
-	defer c.leave()
-	defer j.stopRenewing()
+	if len(asking) <= tier.MaxClaims {
+		j.acquire(asking, cancel)
+		if asking = nil; len(j.toLoad)+len(j.waiting) == 0 {
+			j.end()
+			return nil
+		}
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer j.end()
+		j.run(asking)
+	}()
+	return done
+}
 
-	for asking := j.flights; len(asking) > 0; asking = j.await() {
+// run loads the keys that the job has leases for before it waits for any other,
+// or two batches could each hold what the other wants.
+func (j *job[K, V]) run(asking []*flight[K, V]) {
+	for {
 		if j.single {
-			j.acquire(asking)
+			j.acquire(asking, nil)
 			j.load(j.toLoad)
 		} else {
 			j.runBatch(asking)
 		}
-		j.toLoad = nil
+		if j.toLoad, asking = nil, j.await(); len(asking) == 0 {
+			return
+		}
 	}
+}
+
+func (j *job[K, V]) end() {
+	c := j.cache
+	j.stopRenewing()
 	if j.since != 0 {
 		c.counters.leaseWait.observe(j.waited)
 	}
 	if j.slow.Load() && j.read.kind != confirming {
 		c.confirmBehind(j.flights)
+	}
+	j.repay()
+	c.leave()
+}
+
+// repay gives back the slot that a loader's read has borrowed.
+func (j *job[K, V]) repay() {
+	if j.read.lender != nil {
+		<-j.read.lender.loan
 	}
 }
 
@@ -105,7 +148,7 @@ func (j *job[K, V]) runBatch(asking []*flight[K, V]) {
 		j.stall()
 	}
 	for chunk := range slices.Chunk(asking, tier.MaxClaims) {
-		j.acquire(j.prune(chunk))
+		j.acquire(j.prune(chunk), nil)
 		dispatch(size)
 	}
 	if dispatch(1); loading && len(j.waiting) > 0 { // those are not looked at until the loads end
@@ -167,21 +210,24 @@ func (j *job[K, V]) ask(call func() error) (time.Duration, error) {
 
 // acquire asks the store for each flight's entry or lease. It lands the flights
 // that got an entry, and moves the rest to toLoad or waiting.
-func (j *job[K, V]) acquire(asking []*flight[K, V]) {
+func (j *job[K, V]) acquire(asking []*flight[K, V], cancel <-chan struct{}) {
 	c, budget := j.cache, j.cache.timing.Call
 	if j.read.kind == confirming {
 		budget = c.timing.Write
 	}
-	var spent time.Duration
+	spent := j.head
 	for len(asking) > 0 {
 		for _, f := range asking {
 			f.woken.Store(false)
 			f.claim.Status, f.claim.Entry, f.claim.Basis = tier.Unavailable, tier.Entry{}, c.view.Basis()
 		}
 		if !j.slow.Load() {
-			took, _ := j.ask(func() error { return c.tier.Acquire(claimsOf(asking), budget-spent) }) // the claims tell
-			spent += took
-			j.spent.Store(int64(spent))
+			took, err := j.ask(func() error { return c.tier.Acquire(j.claimsOf(asking), budget-spent, cancel) })
+			spent, j.head = spent+took, 0
+			if j.spent.Store(int64(spent)); errors.Is(err, context.Canceled) { // of other errors, the claims tell
+				j.fail(asking, errAbandoned)
+				return
+			}
 		}
 		j.hold(asking)
 
@@ -231,10 +277,13 @@ func (j *job[K, V]) route(f *flight[K, V]) bool {
 	return true
 }
 
-func claimsOf[K comparable, V any](flights []*flight[K, V]) []*tier.Claim {
-	claims := make([]*tier.Claim, len(flights))
-	for i, f := range flights {
-		claims[i] = &f.claim
+func (j *job[K, V]) claimsOf(flights []*flight[K, V]) []*tier.Claim {
+	claims := j.firstClaim[:0]
+	if len(flights) > 1 {
+		claims = make([]*tier.Claim, 0, len(flights))
+	}
+	for _, f := range flights {
+		claims = append(claims, &f.claim)
 	}
 	return claims
 }

@@ -56,7 +56,7 @@ func (j *job[K, V]) await() (asking []*flight[K, V]) {
 		if len(asking) > 0 {
 			break
 		}
-		wait.Sleep(j.cache.ctx, left, j.signal)
+		wait.Sleep(j.cache.ctx, left, j.signal.C())
 	}
 	j.waited += clock.Now().Sub(began)
 	return asking
@@ -87,8 +87,12 @@ func (j *job[K, V]) renew() {
 		j.renewal = nil
 		return
 	}
-	for chunk := range slices.Chunk(j.leased, tier.MaxClaims) {
-		j.cache.tier.Renew(claimsOf(chunk))
+	claims := make([]*tier.Claim, len(j.leased))
+	for i, f := range j.leased {
+		claims[i] = &f.claim
+	}
+	for chunk := range slices.Chunk(claims, tier.MaxClaims) {
+		j.cache.tier.Renew(chunk)
 	}
 	j.renewal.Reset(j.cache.timing.Renew)
 }

@@ -122,7 +122,7 @@ func (j *job[K, V]) queue(flights []*flight[K, V]) []*flight[K, V] {
 			return flights
 		case <-timer.C:
 			shed = true
-		case <-j.signal:
+		case <-j.signal.C():
 		case <-c.ctx.Done():
 		}
 	}

@@ -87,7 +87,7 @@ func (c *Cache[K, V]) fetch(ctx context.Context, r *read[K, V], keys []K, collec
 		}
 		keys = nil
 		for i, f := range c.newJob(r, len(ids)).fly(ctx, admitted, ids) {
-			if f == nil || !c.accepts(r, f) {
+			if !c.accepts(r, f) {
 				keys = append(keys, admitted[i]) // if ctx has ended, admit says so
 			} else if e, err := c.deliver(r, f); err != nil {
 				failure = cmp.Or(failure, err)
@@ -114,8 +114,7 @@ func (j *job[K, V]) fly(ctx context.Context, keys []K, ids []string) []*flight[K
 		}
 	}
 
-	done := make(chan struct{})
-	locks, waits := make([]*keyLock[K, V], len(keys)), []<-chan struct{}{done}
+	locks, waits := make([]*keyLock[K, V], len(keys)), []<-chan struct{}(nil)
 	for i, id := range ids {
 		locks[i] = c.attend(id)
 		c.retireFlights(r, id)
@@ -124,12 +123,9 @@ func (j *job[K, V]) fly(ctx context.Context, keys []K, ids []string) []*flight[K
 			waits = append(waits, news)
 		}
 	}
-	go func() { // so that the caller can leave
-		defer close(done)
-		if j.run(); r.lender != nil {
-			<-r.lender.loan
-		}
-	}()
+	if done := j.start(ctx.Done()); done != nil {
+		waits = append(waits, done)
+	}
 	for _, news := range waits {
 		select {
 		case <-news:

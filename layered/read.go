@@ -2,6 +2,7 @@ package layered
 
 import (
 	"context"
+	"time"
 
 	"example.com/layercache/internal/clock"
 )
@@ -23,7 +24,8 @@ const (
 type read[K comparable, V any] struct {
 	kind      purpose
 	load      loader[K, V]
-	newerThan int64 // entries up to this version are a miss
+	newerThan int64         // entries up to this version are a miss
+	spent     time.Duration // waiting for the store, on flights that were abandoned
 
 	values context.Context // what the loader sees
 	parent *loaderCall     // the loader that is reading, if one is

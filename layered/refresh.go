@@ -156,7 +156,9 @@ func (c *Cache[K, V]) inBackground(r *read[K, V], keys int, board func(*job[K, V
 	}
 	go func() {
 		defer func() { <-c.refreshes }()
-		j.run()
+		if done := j.start(nil); done != nil {
+			<-done
+		}
 		if f := j.flights[0]; f.err != nil && c.local.Peek(f.key) == nil { // L1 has no entry to note a backoff in
 			wait.Sleep(c.ctx, time.Second, nil)
 		}

@@ -38,8 +38,9 @@ type call struct {
 	ops     []op
 	alone   bool // shares its pipeline with no other call
 	durable bool // is sent even after its caller has left
-	// late, if set, gets ops that were answered after their caller had left.
-	late func([]op)
+	// late, if set, releases the leases that were granted after the caller had left.
+	late   *cache
+	cancel <-chan struct{} // closed if the caller leaves
 
 	bytes   int
 	done    chan struct{}
@@ -61,7 +62,7 @@ type batcher struct {
 }
 
 func newBatcher(ctx context.Context, r runner) *batcher {
-	return &batcher{ctx: ctx, runner: r, wake: wait.NewSignal()}
+	return &batcher{ctx: ctx, runner: r}
 }
 
 // do submits c and waits for it. After an error, c.ops must not be read.
@@ -102,14 +103,18 @@ func (b *batcher) await(c *call, timeout time.Duration) error {
 	timer.Reset(timeout)
 	defer timers.Put(timer)
 	defer timer.Stop()
+	err := errSlow
 	select {
 	case <-c.done:
+		return nil
 	case <-timer.C:
-		if c.settled.CompareAndSwap(false, true) {
-			return errSlow
-		}
+	case <-c.cancel:
+		err = context.Canceled
 	}
-	return nil
+	if !c.settled.CompareAndSwap(false, true) {
+		return nil
+	}
+	return err
 }
 
 // send is a sender's life.
@@ -120,7 +125,7 @@ func (b *batcher) send() {
 		select {
 		case <-b.ctx.Done():
 			return
-		case <-b.wake:
+		case <-b.wake.C():
 		}
 		if b.crowd.Load() {
 			runtime.Gosched() // lets callers that are ready to run join this pipeline
@@ -133,7 +138,7 @@ func (b *batcher) send() {
 			if c.settled.CompareAndSwap(false, true) {
 				close(c.done)
 			} else if c.late != nil {
-				c.late(c.ops)
+				c.late.releaseLate(c.ops)
 			}
 		}
 		b.open.Add(-int64(len(calls)))

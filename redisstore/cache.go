@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/keycodec"
 	"example.com/layercache/internal/tier"
 )
@@ -42,11 +44,11 @@ func newCache(s *Store, cfg tier.Config) *cache {
 
 // awaitReady waits until Redis's answers can be judged: Redis is up, and a probe
 // has settled every doubt about the mirror.
-func (c *cache) awaitReady(wait time.Duration) error {
+func (c *cache) awaitReady(wait time.Duration, cancel <-chan struct{}) error {
 	var timeout <-chan time.Time
 	for {
 		c.mu.RLock()
-		ready, changed := c.ready(), c.changed
+		ready, changed := c.ready(clock.Now()), c.changed
 		c.mu.RUnlock()
 		if err := c.store.unavailable(); err != nil || ready {
 			return err
@@ -57,6 +59,8 @@ func (c *cache) awaitReady(wait time.Duration) error {
 		c.store.prober.hurry()
 		select {
 		case <-changed:
+		case <-cancel:
+			return context.Canceled
 		case <-timeout:
 			return errSlow
 		}

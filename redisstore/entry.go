@@ -3,6 +3,7 @@ package redisstore
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"unsafe"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
@@ -62,7 +63,7 @@ func decodeValue(part string, now int64, asked clock.Instant) tier.Entry {
 	if r.bad || len(r.rest) < checksumSize {
 		return entry
 	}
-	b := []byte(part)
+	b := unsafe.Slice(unsafe.StringData(part), len(part)) // go-redis made it for this reply alone
 	if end := len(b) - checksumSize; crc32.Checksum(b[:end], castagnoli) == binary.BigEndian.Uint32(b[end:]) {
 		entry.Payload = b[valueHead:end]
 	}

@@ -25,7 +25,7 @@ const (
 // Invalidate implements tier.Tier.
 func (c *cache) Invalidate(inv tier.Invalidation, timeout time.Duration) error {
 	if inv.Claim != nil {
-		_ = c.awaitReady(c.store.timing.Call) // a value stored under an unknown epoch would never be read
+		_ = c.awaitReady(c.store.timing.Call, nil) // a value stored under an unknown epoch would never be read
 	}
 	left, err := c.deliver(inv, timeout)
 	if err == nil {

@@ -35,65 +35,59 @@ var (
 )
 
 // Acquire implements tier.Tier.
-func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration) error {
-	deadline := clock.Now().Add(timeout)
-	var ops []op
-	var asked []*tier.Claim
-	for err := errUnsettled; err != nil; {
-		if err = c.store.unavailable(); err != nil {
-			return err
-		}
-		if ops, asked, err = c.ask(claims); err != nil {
-			if err := c.awaitReady(deadline.Sub(clock.Now())); err != nil {
-				return err
-			}
+func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration, cancel <-chan struct{}) error {
+	now := clock.Now()
+	deadline := now.Add(timeout)
+	ops, err := c.ask(claims, now)
+	for errors.Is(err, errUnsettled) {
+		if err = c.awaitReady(deadline.Sub(now), cancel); err == nil {
+			now = clock.Now()
+			ops, err = c.ask(claims, now)
 		}
 	}
-	if len(ops) == 0 {
-		return errBacklog
+	if err == nil {
+		err = c.store.batcher.do(&call{ops: ops, late: c, cancel: cancel}, deadline.Sub(now))
 	}
-
-	shared := &call{ops: ops, late: c.releaseLate}
-	if err := c.store.batcher.do(shared, deadline.Sub(clock.Now())); err != nil {
+	if err != nil {
 		return err
 	}
-	var failure error
+
 	var large []*call
-	var largeClaims []*tier.Claim
 	for i := range ops {
-		if err := readAcquired(&ops[i], asked[i]); errors.Is(err, errLarge) {
-			own := &call{ops: []op{ops[i]}, alone: true, late: c.releaseLate}
-			if c.store.batcher.submit(own) == nil {
-				large, largeClaims = append(large, own), append(largeClaims, asked[i])
+		if failure := readAcquired(&ops[i]); errors.Is(failure, errLarge) {
+			own := &call{ops: []op{ops[i]}, alone: true, late: c, cancel: cancel}
+			if failure = c.store.batcher.submit(own); failure == nil {
+				large = append(large, own)
 			}
-		} else if err != nil {
-			failure = err
+		} else {
+			err = cmp.Or(err, failure)
 		}
 	}
-	for i, own := range large {
-		err := c.store.batcher.await(own, deadline.Sub(clock.Now()))
-		if err == nil {
-			err = readAcquired(&own.ops[0], largeClaims[i])
+	for _, own := range large {
+		failure := c.store.batcher.await(own, deadline.Sub(clock.Now()))
+		if failure == nil {
+			failure = readAcquired(&own.ops[0])
 		}
-		failure = cmp.Or(failure, err)
+		err = cmp.Or(failure, err)
 	}
-	if failure != nil {
+	if err != nil {
 		c.releaseFailed(ops)
 	}
-	return failure
+	return err
 }
 
 // ask makes an op for each claim that Redis can be trusted to answer.
-func (c *cache) ask(claims []*tier.Claim) (ops []op, asked []*tier.Claim, err error) {
+func (c *cache) ask(claims []*tier.Claim, now clock.Instant) ([]op, error) {
+	if err := c.store.unavailable(); err != nil {
+		return nil, err
+	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	if !c.ready() {
-		return nil, nil, errUnsettled
+	if !c.ready(now) {
+		return nil, errUnsettled
 	}
 	const requestSize = 54 // with a byte for appendInt to spill into
-	buf := make([]byte, requestSize*len(claims))
-	ops, asked = make([]op, 0, len(claims)), make([]*tier.Claim, 0, len(claims))
-	now := clock.Now()
+	buf, ops := make([]byte, requestSize*len(claims)), make([]op, 0, len(claims))
 	for i, claim := range claims {
 		if c.backlog.concerns(claim.Key) {
 			continue
@@ -110,9 +104,12 @@ func (c *cache) ask(claims []*tier.Claim) (ops []op, asked []*tier.Claim, err er
 		}
 		request := append(appendLeaseFields(buf[i*requestSize:][:0], claim, c.cfg.Fingerprint), flags)
 		request = appendInt(appendInt(appendMicros(request, claim.Stale), newerThan), claim.MinSeq)
-		ops, asked = append(ops, op{script: acquireScript, key: c.prefix + claim.Key, request: request}), append(asked, claim)
+		ops = append(ops, op{script: acquireScript, key: c.prefix + claim.Key, request: request, claim: claim})
 	}
-	return ops, asked, nil
+	if len(ops) == 0 {
+		return nil, errBacklog
+	}
+	return ops, nil
 }
 
 // prepareLease gives claim what the lease needs of this side. c.mu is held.
@@ -121,8 +118,9 @@ func (c *cache) prepareLease(claim *tier.Claim, now clock.Instant) {
 	claim.Lease = tier.Lease{Era: c.era(), Asked: now, Limit: clock.Never}
 }
 
-// readAcquired moves the reply of lua/acquire.lua into claim.
-func readAcquired(o *op, claim *tier.Claim) error {
+// readAcquired moves the reply of lua/acquire.lua into the op's claim.
+func readAcquired(o *op) error {
+	claim := o.claim
 	switch reply := o.reply.(type) {
 	case string:
 		claim.Status = tier.Hit

@@ -25,8 +25,8 @@ type mirror struct {
 }
 
 // ready reports whether entries from Redis can be judged.
-func (c *cache) ready() bool {
-	return c.whole && c.settled == c.doubts && clock.Now() < c.cfg.View.Trusted()
+func (c *cache) ready(now clock.Instant) bool {
+	return c.whole && c.settled == c.doubts && now < c.cfg.View.Trusted()
 }
 
 // era changes with the epoch and with each Clear. Entries of another era are invisible.

@@ -35,7 +35,7 @@ type prober struct {
 func newProber(s *Store) *prober {
 	return &prober{
 		store: s, period: s.opts.MaxLag / 4, timeout: max(s.opts.MaxLag/2, s.opts.CallTimeout),
-		wake: wait.NewSignal(), calls: make(chan struct{}, maxStuckProbes),
+		calls: make(chan struct{}, maxStuckProbes),
 	}
 }
 
@@ -55,7 +55,7 @@ func (p *prober) run() {
 		for _, c := range s.openCaches() {
 			c.probeEnded()
 		}
-		wake := p.wake
+		wake := p.wake.C()
 		if s.unavailable() != nil {
 			wake = nil
 		}

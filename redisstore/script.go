@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"example.com/layercache/internal/tier"
 )
 
 //go:embed lua/*.lua
@@ -44,6 +46,7 @@ type op struct {
 	script  *script
 	key     string
 	request []byte
+	claim   *tier.Claim // that an acquire is for; only the caller touches it
 
 	reply any   // a string, an int64 or a slice of replies, as go-redis gives them
 	now   int64 // the server's time
@@ -123,7 +126,7 @@ func (r runner) command(ctx context.Context, group []*op, withSource bool) *redi
 		args[0], args[1] = "eval", &group[0].script.source
 	}
 	for _, o := range group {
-		args = append(args, o.key)
+		args = append(args, &o.key) // a pointer is not boxed
 	}
 	for _, o := range group {
 		args = append(args, o.request)

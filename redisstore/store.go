@@ -157,7 +157,7 @@ func (s *Store) Open(cfg tier.Config) (tier.Tier, error) {
 	}
 	c := newCache(s, cfg)
 	s.changeCaches(func(caches []*cache) []*cache { return append(caches, c) })
-	_ = c.awaitReady(s.timing.Call) // spares the first read the wait; Redis may well be down
+	_ = c.awaitReady(s.timing.Call, nil) // spares the first read the wait; Redis may well be down
 	return c, nil
 }
 

@@ -45,11 +45,10 @@ func (r *reader) take(n int64) string {
 	return field
 }
 
-func (r *reader) number(size int64) (n uint64) {
-	for _, b := range []byte(r.take(size)) {
-		n = n<<8 | uint64(b)
-	}
-	return n
+func (r *reader) number(size int64) uint64 {
+	var b [8]byte
+	copy(b[8-size:], r.take(size))
+	return binary.BigEndian.Uint64(b[:])
 }
 
 func (r *reader) int() int64 { return int64(r.number(intSize)) }

@@ -38,7 +38,7 @@ func NewSolo(cfg Config) *Solo {
 }
 
 // Acquire implements [Tier].
-func (s *Solo) Acquire(claims []*Claim, _ time.Duration) error {
+func (s *Solo) Acquire(claims []*Claim, _ time.Duration, _ <-chan struct{}) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, claim := range claims {

@@ -14,9 +14,10 @@ import (
 // no argument past a call, and must not be called with a key's mutex held.
 type Tier interface {
 	// Acquire answers each claim with an entry or else a lease, atomically per
-	// key. It returns within wait. Claims without an answer keep their Status,
-	// and the error says why. A lease with the claim's Token is the claim's own.
-	Acquire(claims []*Claim, wait time.Duration) error
+	// key. A lease with the claim's Token is the claim's own. It returns within
+	// wait, or with context.Canceled once cancel is closed. Claims without an
+	// answer keep their Status, and the error says why.
+	Acquire(claims []*Claim, wait time.Duration, cancel <-chan struct{}) error
 
 	// Renew extends those leases that still hold. It does not wait, and reads
 	// only Key and Token.

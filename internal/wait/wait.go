@@ -7,16 +7,25 @@ import (
 	"time"
 )
 
-// A Signal wakes its one receiver, now or when it next looks. Signals do not add up.
-type Signal chan struct{}
+// A Signal wakes its one receiver, now or when it next looks. Signals do not add
+// up. The zero Signal is ready, and allocates nothing until it is used.
+type Signal struct {
+	once sync.Once
+	ch   chan struct{}
+}
 
-// NewSignal returns a Signal that is not set.
-func NewSignal() Signal { return make(Signal, 1) }
+// C returns the channel to receive from.
+func (s *Signal) C() <-chan struct{} { return s.channel() }
+
+func (s *Signal) channel() chan struct{} {
+	s.once.Do(func() { s.ch = make(chan struct{}, 1) })
+	return s.ch
+}
 
 // Notify sets s without blocking.
-func (s Signal) Notify() {
+func (s *Signal) Notify() {
 	select {
-	case s <- struct{}{}:
+	case s.channel() <- struct{}{}:
 	default:
 	}
 }
