@@ -31,6 +31,7 @@ type Cache[K comparable, V any] struct {
 	view   tier.View
 
 	opts     Options[K, V]
+	ownCodec bool // the user gave one
 	keys     *keycodec.Codec[K]
 	tier     tier.Tier
 	timing   tier.Timing
@@ -75,7 +76,7 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	if err := opts.validate(); err != nil {
 		return err
 	}
-	opts = opts.withDefaults()
+	c.ownCodec, opts = opts.Codec != nil, opts.withDefaults()
 	if c.keys, err = keycodec.New[K](); err != nil {
 		return err
 	}

@@ -117,7 +117,7 @@ func (c *Cache[K, V]) conclude(f *flight[K, V], p product[V], began, now clock.I
 	e.refreshAt = h.refreshAt(e.expires)
 	claim.Ending = tier.Store
 	if c.opts.Store != nil {
-		claim.Entry = tier.Entry{Payload: h.encode(p.data), Version: e.version, Expires: e.expires, Keep: e.keep}
+		claim.Entry = tier.Entry{Header: h.encode(), Payload: p.data, Version: e.version, Expires: e.expires, Keep: e.keep}
 	}
 	return leaveEntry
 }

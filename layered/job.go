@@ -3,6 +3,7 @@ package layered
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -73,6 +74,7 @@ func (j *job[K, V]) start(cancel <-chan struct{}) <-chan struct{} {
 	}
 	done := make(chan struct{})
 	go func() {
+		growStack()
 		defer close(done)
 		defer j.end()
 		j.run(asking)
@@ -286,4 +288,13 @@ func (j *job[K, V]) claimsOf(flights []*flight[K, V]) []*tier.Claim {
 		claims = append(claims, &f.claim)
 	}
 	return claims
+}
+
+// growStack grows a new goroutine's stack while that is cheap. Left to grow as it
+// went, with every frame to be moved, it took an eighth of a cold miss.
+//
+//go:noinline
+func growStack() {
+	var room [4 << 10]byte
+	runtime.KeepAlive(&room)
 }

@@ -151,6 +151,7 @@ func (j *job[K, V]) callLoader(call *loaderCall, flights []*flight[K, V]) ([]pro
 		}
 		done := make(chan result, 1)
 		go func() {
+			growStack()
 			res := result{err: errGoexit}
 			defer func() { done <- res }()
 			res.products, res.err = c.produce(ctx, r.load, flights)

@@ -28,8 +28,8 @@ type header struct {
 	tags   []tier.Tag
 }
 
-func (h header) encode(data []byte) []byte {
-	b := make([]byte, 1, 1+3*binary.MaxVarintLen64+8*len(h.tags)+len(data))
+func (h header) encode() []byte {
+	b := make([]byte, 1, 16+8*len(h.tags))
 	if h.absent {
 		b[0] |= flagAbsent
 	}
@@ -42,7 +42,7 @@ func (h header) encode(data []byte) []byte {
 	for _, tag := range h.tags {
 		b = binary.BigEndian.AppendUint64(b, uint64(tag))
 	}
-	return append(b, data...)
+	return b
 }
 
 func decodePayload(b []byte) (h header, data []byte, err error) {

@@ -10,14 +10,14 @@ import (
 )
 
 func FuzzPayload(f *testing.F) {
-	f.Add(header{final: true, ttl: time.Hour, took: time.Second, tags: tier.HashTags([]string{"a", "b"})}.encode([]byte("value")))
-	f.Add(header{absent: true}.encode(nil))
+	f.Add(append(header{final: true, ttl: time.Hour, took: time.Second, tags: tier.HashTags([]string{"a", "b"})}.encode(), "value"...))
+	f.Add(header{absent: true}.encode())
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		h, data, err := decodePayload(payload)
 		if err != nil {
 			return
 		}
-		again, dataAgain, err := decodePayload(h.encode(data))
+		again, dataAgain, err := decodePayload(append(h.encode(), data...))
 		if err != nil || !reflect.DeepEqual(h, again) || !bytes.Equal(data, dataAgain) {
 			t.Fatalf("%+v came back as %+v, %v", h, again, err)
 		}

@@ -69,7 +69,11 @@ func (c *Cache[K, V]) prepare(key K, value V, present bool) (p product[V]) {
 		p.data, p.err = c.opts.Codec.Marshal(value)
 	}
 	if p.err == nil {
-		p.entry, p.err = c.newEntry(key, slices.Clone(p.data), !present, tags)
+		data := p.data
+		if c.ownCodec { // it may share memory with the value that it encodes, or change what it decodes
+			p.data, data = slices.Clone(data), slices.Clone(data)
+		}
+		p.entry, p.err = c.newEntry(key, data, !present, tags)
 	}
 	if p.err != nil {
 		c.counters.codecErrors.Add(1)

@@ -32,21 +32,6 @@ var (
 	errQueueFull = errors.New("redisstore: too many calls are waiting for Redis")
 )
 
-// A call is ops that one caller waits for. go-redis ignores deadlines by
-// default, so a sender makes the call and the caller only watches the clock.
-type call struct {
-	ops     []op
-	alone   bool // shares its pipeline with no other call
-	durable bool // is sent even after its caller has left
-	// late, if set, releases the leases that were granted after the caller had left.
-	late   *cache
-	cancel <-chan struct{} // closed if the caller leaves
-
-	bytes   int
-	done    chan struct{}
-	settled atomic.Bool // by the caller leaving or the answer arriving, whichever is first
-}
-
 // A batcher sends concurrent calls in shared pipelines, and a lone call at once.
 type batcher struct {
 	ctx    context.Context
@@ -77,7 +62,6 @@ func (b *batcher) submit(c *call) error {
 	if b.ctx.Err() != nil {
 		return errClosed
 	}
-	c.done = make(chan struct{})
 	for i := range c.ops {
 		c.bytes += len(c.ops[i].request)
 	}
@@ -96,22 +80,19 @@ func (b *batcher) submit(c *call) error {
 	return nil
 }
 
-var timers = sync.Pool{New: func() any { return time.NewTimer(time.Hour) }}
-
 func (b *batcher) await(c *call, timeout time.Duration) error {
-	timer := timers.Get().(*time.Timer)
-	timer.Reset(timeout)
-	defer timers.Put(timer)
-	defer timer.Stop()
+	c.timer.Reset(timeout)
+	defer c.timer.Stop()
 	err := errSlow
 	select {
 	case <-c.done:
 		return nil
-	case <-timer.C:
+	case <-c.timer.C:
 	case <-c.cancel:
 		err = context.Canceled
 	}
 	if !c.settled.CompareAndSwap(false, true) {
+		<-c.done
 		return nil
 	}
 	return err
@@ -136,7 +117,7 @@ func (b *batcher) send() {
 		}
 		for _, c := range calls {
 			if c.settled.CompareAndSwap(false, true) {
-				close(c.done)
+				c.done <- struct{}{}
 			} else if c.late != nil {
 				c.late.releaseLate(c.ops)
 			}

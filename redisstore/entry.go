@@ -3,6 +3,7 @@ package redisstore
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"slices"
 	"unsafe"
 
 	"example.com/layercache/internal/clock"
@@ -26,26 +27,27 @@ func appendLeaseFields(b []byte, claim *tier.Claim, fingerprint uint64) []byte {
 	return appendID(b, fingerprint)
 }
 
-// encodeEnding returns the request that ends claim's lease. For a value, it is
+// appendEnding appends the request that ends claim's lease. For a value, it is
 // the entry as it will be stored.
-func encodeEnding(claim *tier.Claim, fingerprint uint64) []byte {
+func appendEnding(b []byte, claim *tier.Claim, fingerprint uint64) []byte {
 	lease, entry := claim.Lease, claim.Entry
 	if claim.Ending != tier.Store {
 		entry = tier.Entry{Expires: lease.Granted, Keep: lease.Granted}
 	}
 	// The server's clock read at least Stamp when the lease was granted, so this errs early.
 	serverTime := func(at clock.Instant) int64 { return lease.Stamp + at.Sub(lease.Granted).Microseconds() }
-	size := valueHead + len(entry.Payload) + checksumSize
+	size := valueHead + len(entry.Header) + len(entry.Payload) + checksumSize
 
-	b := append(make([]byte, 0, len(entryMagic)+size), entryMagic...)
+	b = append(slices.Grow(b, len(entryMagic)+size), entryMagic...)
+	start := len(b)
 	b = append(b, [...]byte{tier.Release: 'R', tier.Store: 'V', tier.Discard: 'U'}[claim.Ending])
 	b = appendInt(b, serverTime(entry.Keep))
 	b = appendInt(b, int64(size))
 	b = appendInt(b, lease.Stamp)
 	b = appendLeaseFields(b, claim, fingerprint)
 	b = appendInt(b, serverTime(entry.Expires))
-	b = append(b, entry.Payload...)
-	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b[len(entryMagic):], castagnoli))
+	b = append(append(b, entry.Header...), entry.Payload...)
+	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
 }
 
 // decodeValue reads a value part, which the server returned at its time now to

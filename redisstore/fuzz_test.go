@@ -21,7 +21,7 @@ func FuzzEntry(f *testing.F) {
 			Ending: tier.Store, Basis: tier.Basis{Seq: stamp - 1}, Lease: tier.Lease{Stamp: stamp, Granted: asked},
 			Entry: tier.Entry{Payload: payload, Expires: asked.Add(time.Second), Keep: asked.Add(time.Minute)},
 		}
-		part := encodeEnding(&claim, 7)[len(entryMagic):]
+		part := appendEnding(nil, &claim, 7)[len(entryMagic):]
 		got := decodeValue(string(part), stamp, asked)
 		if !bytes.Equal(got.Payload, payload) || got.Version != stamp || got.Seq != stamp-1 || got.Expires != claim.Entry.Expires || got.Keep != claim.Entry.Keep {
 			t.Fatalf("%+v came back as %+v", claim.Entry, got)

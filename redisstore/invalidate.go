@@ -107,13 +107,15 @@ func (c *cache) void(keys []string, inv tier.Invalidation, timeout time.Duration
 		c.mu.RUnlock()
 		request = appendLeaseFields(appendMicros([]byte{actionLease}, c.cfg.DoubleDelete), inv.Claim, c.cfg.Fingerprint)
 	}
-	ops := make([]op, len(keys))
-	for i, key := range keys {
-		ops[i] = op{script: voidScript, key: c.prefix + key, request: request}
+	call := newCall()
+	for _, key := range keys {
+		call.ops = append(call.ops, op{script: voidScript, key: c.prefix + key, request: request})
 	}
-	if err := c.store.batcher.do(&call{ops: ops}, timeout); err != nil {
+	if err := c.store.batcher.do(call, timeout); err != nil {
 		return nil, err
 	}
+	defer call.recycle()
+	ops := call.ops
 	gone := make([]voided, len(keys))
 	for i, o := range ops {
 		if o.err != nil {
@@ -153,10 +155,12 @@ func (c *cache) Announce(claims []*tier.Claim, timeout time.Duration) error {
 // announce publishes one message, and applies it here without waiting for the feed.
 func (c *cache) announce(act byte, mark uint64, keys []voided, tags []tier.Tag, timeout time.Duration) error {
 	request := appendKeys(appendTags(appendID(c.recordRequest(act), mark), tags), keys)
-	ops := []op{{script: announceScript, key: c.record, request: request}}
-	if err := c.store.batcher.do(&call{ops: ops}, timeout); err != nil {
+	call := newCall(op{script: announceScript, key: c.record, request: request})
+	if err := c.store.batcher.do(call, timeout); err != nil {
 		return err
 	}
+	defer call.recycle()
+	ops := call.ops
 	if ops[0].err != nil {
 		return ops[0].err
 	}

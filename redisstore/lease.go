@@ -38,24 +38,28 @@ var (
 func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration, cancel <-chan struct{}) error {
 	now := clock.Now()
 	deadline := now.Add(timeout)
-	ops, err := c.ask(claims, now)
+	shared := newCall()
+	shared.late, shared.cancel = c, cancel
+	err := c.ask(shared, claims, now)
 	for errors.Is(err, errUnsettled) {
 		if err = c.awaitReady(deadline.Sub(now), cancel); err == nil {
 			now = clock.Now()
-			ops, err = c.ask(claims, now)
+			err = c.ask(shared, claims, now)
 		}
 	}
 	if err == nil {
-		err = c.store.batcher.do(&call{ops: ops, late: c, cancel: cancel}, deadline.Sub(now))
+		err = c.store.batcher.do(shared, deadline.Sub(now))
 	}
 	if err != nil {
 		return err
 	}
 
 	var large []*call
+	ops := shared.ops
 	for i := range ops {
 		if failure := readAcquired(&ops[i]); errors.Is(failure, errLarge) {
-			own := &call{ops: []op{ops[i]}, alone: true, late: c, cancel: cancel}
+			own := newCall(ops[i])
+			own.alone, own.late, own.cancel = true, c, cancel
 			if failure = c.store.batcher.submit(own); failure == nil {
 				large = append(large, own)
 			}
@@ -72,23 +76,23 @@ func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration, cancel <-ch
 	}
 	if err != nil {
 		c.releaseFailed(ops)
+	} else if large == nil {
+		shared.recycle()
 	}
 	return err
 }
 
-// ask makes an op for each claim that Redis can be trusted to answer.
-func (c *cache) ask(claims []*tier.Claim, now clock.Instant) ([]op, error) {
+// ask gives call an op for each claim that Redis can be trusted to answer.
+func (c *cache) ask(call *call, claims []*tier.Claim, now clock.Instant) error {
 	if err := c.store.unavailable(); err != nil {
-		return nil, err
+		return err
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	if !c.ready(now) {
-		return nil, errUnsettled
+		return errUnsettled
 	}
-	const requestSize = 54 // with a byte for appendInt to spill into
-	buf, ops := make([]byte, requestSize*len(claims)), make([]op, 0, len(claims))
-	for i, claim := range claims {
+	for _, claim := range claims {
 		if c.backlog.concerns(claim.Key) {
 			continue
 		}
@@ -102,14 +106,14 @@ func (c *cache) ask(claims []*tier.Claim, now clock.Instant) ([]op, error) {
 		if newerThan > 0 || claim.MinSeq > 0 {
 			flags |= flagConditions
 		}
-		request := append(appendLeaseFields(buf[i*requestSize:][:0], claim, c.cfg.Fingerprint), flags)
+		request := append(appendLeaseFields(call.buf, claim, c.cfg.Fingerprint), flags)
 		request = appendInt(appendInt(appendMicros(request, claim.Stale), newerThan), claim.MinSeq)
-		ops = append(ops, op{script: acquireScript, key: c.prefix + claim.Key, request: request, claim: claim})
+		call.add(op{script: acquireScript, key: c.prefix + claim.Key, claim: claim}, request)
 	}
-	if len(ops) == 0 {
-		return nil, errBacklog
+	if len(call.ops) == 0 {
+		return errBacklog
 	}
-	return ops, nil
+	return nil
 }
 
 // prepareLease gives claim what the lease needs of this side. c.mu is held.
@@ -178,7 +182,7 @@ func (c *cache) release(acquired []op, mayHold func(*op) bool) {
 	for i := range acquired {
 		if o := &acquired[i]; mayHold(o) {
 			token := (&reader{rest: string(o.request)}).id()
-			request := encodeEnding(&tier.Claim{Token: token}, 0)
+			request := appendEnding(nil, &tier.Claim{Token: token}, 0)
 			ops = append(ops, op{script: fillScript, key: o.key, request: request})
 		}
 	}
@@ -188,7 +192,7 @@ func (c *cache) release(acquired []op, mayHold func(*op) bool) {
 // post sends ops that only hasten what a deadline in Redis would do anyway.
 func (c *cache) post(ops []op) {
 	if len(ops) > 0 && c.store.unavailable() == nil {
-		_ = c.store.batcher.submit(&call{ops: ops})
+		_ = c.store.batcher.submit(newCall(ops...))
 	}
 }
 
@@ -196,7 +200,7 @@ func (c *cache) post(ops []op) {
 func (c *cache) Renew(claims []*tier.Claim) {
 	ops := make([]op, len(claims))
 	for i, claim := range claims {
-		request := encodeEnding(&tier.Claim{Token: claim.Token}, 0)
+		request := appendEnding(nil, &tier.Claim{Token: claim.Token}, 0)
 		ops[i] = op{script: renewScript, key: c.prefix + claim.Key, request: request}
 	}
 	c.post(ops)
@@ -216,13 +220,16 @@ func (c *cache) Fill(claims []*tier.Claim, timeout time.Duration) error {
 		return err
 	}
 
-	ops := make([]op, len(claims))
-	for i, claim := range claims {
-		ops[i] = op{script: fillScript, key: c.prefix + claim.Key, request: encodeEnding(claim, c.cfg.Fingerprint)}
+	call := newCall()
+	call.durable = true
+	for _, claim := range claims {
+		call.add(op{script: fillScript, key: c.prefix + claim.Key}, appendEnding(call.buf, claim, c.cfg.Fingerprint))
 	}
-	if err := c.store.batcher.do(&call{ops: ops, durable: true}, timeout); err != nil {
+	if err := c.store.batcher.do(call, timeout); err != nil {
 		return err
 	}
+	defer call.recycle()
+	ops := call.ops
 	var failure error
 	for i, claim := range claims {
 		switch reply, _ := ops[i].reply.(int64); {

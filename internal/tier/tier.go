@@ -134,6 +134,7 @@ type Lease struct {
 
 // An Entry is a stored value. Version is 0 if there is none.
 type Entry struct {
+	Header  []byte // to store: goes before Payload, and comes back as part of it
 	Payload []byte // empty if it was corrupt
 	Version int64
 	Seq     int64
