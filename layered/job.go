@@ -246,6 +246,9 @@ func (j *job[K, V]) acquire(asking []*flight[K, V], cancel <-chan struct{}) {
 // route acts on the store's answer. It returns false if f must ask again.
 func (j *job[K, V]) route(f *flight[K, V]) bool {
 	c, claim, kind := j.cache, &f.claim, j.read.kind
+	if claim.Status == tier.Changed {
+		return false
+	}
 	if claim.Status == tier.Hit {
 		if f.entry = c.adopt(f.key, claim); f.entry == nil {
 			return false

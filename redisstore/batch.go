@@ -136,7 +136,8 @@ func (b *batcher) take(calls []*call, ops []*op) ([]*call, []*op) {
 	b.crowd.Store(b.open.Load() > 1)
 	taken, bytes := 0, 0
 	for _, c := range b.queue {
-		if len(ops) > 0 && (c.alone || len(ops)+len(c.ops) > maxBatchOps || bytes+c.bytes > maxBatchBytes) {
+		alone := c.ops[0].script == nil
+		if len(ops) > 0 && (alone || len(ops)+len(c.ops) > maxBatchOps || bytes+c.bytes > maxBatchBytes) {
 			break
 		}
 		taken, b.ops, b.bytes = taken+1, b.ops-len(c.ops), b.bytes-c.bytes
@@ -148,7 +149,7 @@ func (b *batcher) take(calls []*call, ops []*op) ([]*call, []*op) {
 		for i := range c.ops {
 			ops = append(ops, &c.ops[i])
 		}
-		if c.alone {
+		if alone {
 			break
 		}
 	}

@@ -10,7 +10,6 @@ import (
 // default, so a sender makes the call and the caller only watches the clock.
 type call struct {
 	ops     []op
-	alone   bool // shares its pipeline with no other call
 	durable bool // is sent even after its caller has left
 	// late, if set, releases the leases that were granted after the caller had left.
 	late   *cache

@@ -50,6 +50,12 @@ func appendEnding(b []byte, claim *tier.Claim, fingerprint uint64) []byte {
 	return binary.BigEndian.AppendUint32(b, crc32.Checksum(b[start:], castagnoli))
 }
 
+func partSize(head string) int64 {
+	r := reader{rest: head}
+	r.take(1 + intSize)
+	return r.int()
+}
+
 // decodeValue reads a value part, which the server returned at its time now to
 // a request made at asked. A corrupt part gives a Version but no Payload.
 func decodeValue(part string, now int64, asked clock.Instant) tier.Entry {

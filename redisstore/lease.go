@@ -18,7 +18,6 @@ const (
 	replyMarked
 	replyMissing
 	replyFull
-	replyLarge
 )
 
 // The flags of a request to lua/acquire.lua.
@@ -31,7 +30,6 @@ var (
 	errFull      = errors.New("redisstore: Redis is out of memory")
 	errUnsettled = errors.New("redisstore: invalidations may have been missed")
 	errBacklog   = errors.New("redisstore: an invalidation has not reached Redis yet")
-	errLarge     = errors.New("redisstore: a large entry needs a call of its own")
 )
 
 // Acquire implements tier.Tier.
@@ -54,32 +52,51 @@ func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration, cancel <-ch
 		return err
 	}
 
-	var large []*call
-	ops := shared.ops
-	for i := range ops {
-		if failure := readAcquired(&ops[i]); errors.Is(failure, errLarge) {
-			own := newCall(ops[i])
-			own.alone, own.late, own.cancel = true, c, cancel
-			if failure = c.store.batcher.submit(own); failure == nil {
-				large = append(large, own)
-			}
-		} else {
-			err = cmp.Or(err, failure)
-		}
-	}
-	for _, own := range large {
-		failure := c.store.batcher.await(own, deadline.Sub(clock.Now()))
-		if failure == nil {
-			failure = readAcquired(&own.ops[0])
-		}
-		err = cmp.Or(failure, err)
+	defer shared.recycle()
+	for i := range shared.ops {
+		err = cmp.Or(readAcquired(&shared.ops[i]), err)
 	}
 	if err != nil {
-		c.releaseFailed(ops)
-	} else if large == nil {
-		shared.recycle()
+		c.releaseFailed(shared.ops)
 	}
-	return err
+	return cmp.Or(c.readLarge(shared.ops, deadline, cancel), err)
+}
+
+// readLarge fetches the values of which lua/acquire.lua gave only the head, each
+// by a call of its own so that it delays no other.
+func (c *cache) readLarge(ops []op, deadline clock.Instant, cancel <-chan struct{}) (failure error) {
+	var reads map[*op]*call
+	for i := range ops {
+		o := &ops[i]
+		if offset := field[int64](o.reply, 4); offset > 0 {
+			read := newCall(op{key: o.key, span: [2]int64{offset, offset + partSize(field[string](o.reply, 3)) - 1}})
+			if read.cancel = cancel; reads == nil {
+				reads = map[*op]*call{}
+			}
+			reads[o], failure = read, cmp.Or(c.store.batcher.submit(read), failure)
+		}
+	}
+	for o, read := range reads {
+		if failure == nil {
+			failure = c.store.batcher.await(read, deadline.Sub(clock.Now()))
+		}
+		var part string
+		if failure == nil {
+			part, _ = read.ops[0].reply.(string)
+			failure = read.ops[0].err
+		}
+		claim := o.claim
+		switch claim.Entry = (tier.Entry{}); {
+		case strings.HasPrefix(part, field[string](o.reply, 3)):
+			claim.Entry = decodeValue(part, o.now, claim.Lease.Asked)
+		case claim.Status != tier.Hit:
+		case failure != nil:
+			claim.Status = tier.Unavailable
+		default:
+			claim.Status = tier.Changed
+		}
+	}
+	return failure
 }
 
 // ask gives call an op for each claim that Redis can be trusted to answer.
@@ -152,8 +169,6 @@ func readAcquired(o *op) error {
 		return nil
 	case replyFull:
 		return errFull
-	case replyLarge:
-		return errLarge
 	}
 	return cmp.Or(o.err, errReply)
 }

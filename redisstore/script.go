@@ -41,11 +41,12 @@ func newScript(library, body string) *script {
 	return &script{source.String(), redis.NewScript(source.String()).Hash()}
 }
 
-// An op is one script's work on one key.
+// An op is one script's work on one key, or with no script, a GETRANGE, which travels alone.
 type op struct {
 	script  *script
 	key     string
 	request []byte
+	span    [2]int64    // of a GETRANGE
 	claim   *tier.Claim // that an acquire is for; only the caller touches it
 
 	reply any   // a string, an int64 or a slice of replies, as go-redis gives them
@@ -76,6 +77,12 @@ func newRunner(client redis.UniversalClient, single bool, leaseTTL time.Duration
 // run answers ops in one round trip, or two if Redis lacks a script. It blocks
 // for as long as the client lets it, whatever ctx says.
 func (r runner) run(ctx context.Context, ops []*op) {
+	if len(ops) == 1 && ops[0].script == nil {
+		o := ops[0]
+		o.reply, o.err = r.client.GetRange(ctx, o.key, o.span[0], o.span[1]).Result()
+		o.err = explain(o.err)
+		return
+	}
 	unknown := r.pipeline(ctx, r.group(ops), false)
 	if len(unknown) > 0 {
 		r.pipeline(ctx, unknown, true)
@@ -152,7 +159,7 @@ func answer(group []*op, replies []any, err error) {
 }
 
 // permissions is the ACL that a store needs, where PREFIX is Options.Prefix.
-const permissions = "~PREFIX:* &PREFIX:* +eval +evalsha +info +subscribe +publish +time +mget +set +del +pexpire +hget +hgetall +hset +hdel"
+const permissions = "~PREFIX:* &PREFIX:* +eval +evalsha +info +subscribe +publish +time +getrange +set +del +pexpire +hget +hgetall +hset +hdel"
 
 // explain adds the remedy to an error that an operator has to fix.
 func explain(err error) error {

@@ -108,6 +108,7 @@ const (
 	Busy   // another load holds the lease, whose Stamp is set
 	Marked // a transaction is changing the key
 	Missing
+	Changed // the entry changed while it was being read; ask again
 
 	Stored
 	Fenced

@@ -12,13 +12,14 @@
 --   38 era       8 bytes
 --   46 fingerprint, 8 bytes
 --   54 L: one byte, 1 if someone waits. V: when it expires, then the payload.
+-- In an entry of one part, add 3 to each offset.
 local MAGIC = 'LC1'
 local leastSize = {V = 60, L = 54, M = 30, D = 15}
 
 -- parse returns the parts that have not lapsed. Foreign bytes have none.
 local function parse(entry)
   local parts, at = {}, 4
-  if not entry or sub(entry, 1, 3) ~= MAGIC then return parts end
+  if sub(entry, 1, 3) ~= MAGIC then return parts end
   while at <= #entry do
     local least = leastSize[sub(entry, at, at)]
     if not least or at + least - 1 > #entry then return {} end
@@ -66,12 +67,12 @@ local function save(key, parts, force)
   return set(key, MAGIC .. table.concat(parts), millisUntil(last))
 end
 
--- A key may be given twice, so forget what was read once the key is written.
-local read, written = call('MGET', unpack(KEYS)), {}
-local function entryAt(i)
-  if written[KEYS[i]] then return call('MGET', KEYS[i])[1] end
-  written[KEYS[i]] = true
-  return read[i]
+-- read returns an entry's bytes up to index last, from 0; -1 is all of them.
+local function read(key, last)
+  local entry = pcall('GETRANGE', key, '0', last)
+  if type(entry) == 'string' then return entry end
+  if not string.find(entry.err, 'WRONGTYPE', 1, true) then error(entry.err) end
+  return ''
 end
 
 local replies = {}

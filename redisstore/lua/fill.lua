@@ -38,11 +38,11 @@ local function fill(key, entry, request)
 end
 
 for i = 1, n do
-  local entry, request = entryAt(i), ARGV[i]
-  local deadline = int(request, 5)
-  if byte(request, 4) == 86 and deadline <= now then -- a value that came too late to live
+  local entry, request = read(KEYS[i], '-1'), ARGV[i]
+  local isValue, deadline = sub(request, 4, 4) == 'V', int(request, 5)
+  if isValue and deadline <= now then -- a value that came too late to live
     replies[i] = fill(KEYS[i], entry, 'U' .. sub(request, 5, 56))
-  elseif entry and #entry == 57 and byte(request, 4) == 86 and byte(entry, 57) == 0 -- a lone lease, no waiter
+  elseif isValue and #entry == 57 and byte(entry, 57) == 0 -- a lone lease, no waiter
       and sub(entry, 19, 33) == sub(request, 19, 33) and int(entry, 5) > now
       and set(KEYS[i], request, millisUntil(deadline)) then
     replies[i] = 1

@@ -3,7 +3,7 @@
 -- Request  an entry of one part that carries the lease's token
 -- Reply    0
 for i = 1, n do
-  local parts = parse(entryAt(i))
+  local parts = parse(read(KEYS[i], '-1'))
   local j = findLease(parts, sub(ARGV[i], 4))
   if j then
     parts[j] = 'L' .. bytes(now + leaseTTL) .. sub(parts[j], 9)

@@ -8,7 +8,7 @@ for i = 1, n do
   local request = ARGV[i]
   local action, window, token = sub(request, 1, 1), int(request, 2), sub(request, 9, 16)
   local kept, limit = {}, 0
-  for _, part in ipairs(parse(entryAt(i))) do
+  for _, part in ipairs(parse(read(KEYS[i], '-1'))) do
     if kind(part) == 'M' and sub(part, 23, 30) ~= token then
       kept[#kept + 1] = part
     elseif kind(part) == 'D' and window == 0 then
