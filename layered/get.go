@@ -14,21 +14,27 @@ import (
 //
 // Get returns when ctx ends; a load that it started goes on for the others.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
-	e, err := c.get(ctx, key, c.loader)
-	if err == nil && c.flat && !e.absent {
-		return e.value, nil
-	}
-	return c.handOut(e, err)
+	return c.GetOrLoad(ctx, key, nil)
 }
 
-// GetOrLoad is [Cache.Get] with load in place of the cache's loader. Callers of
-// one key share a load, so their loaders must be interchangeable, and load may
-// run in the background after GetOrLoad has returned.
+// GetOrLoad is [Cache.Get] with load, unless nil, in place of the cache's loader.
+// Callers of one key share a load, so their loaders must be interchangeable, and
+// load may run in the background after GetOrLoad has returned.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
-	if load == nil {
-		return c.Get(ctx, key)
+	now := clock.Now()
+	e := c.local.Get(key)
+	if e == nil || now >= e.refreshAt || now >= e.expires || e.absent || !c.current(e) || !c.proven(e, now) || bypassed(ctx) {
+		return c.handOut(c.get(ctx, key, e, now, load))
 	}
-	return c.handOut(c.get(ctx, key, loader[K, V]{one: load}))
+	// The plain hit: no lock and no allocation.
+	c.counters.reads[fromL1].Inc()
+	switch {
+	case c.flat:
+		return e.value, nil
+	case c.opts.Clone != nil:
+		return c.opts.Clone(e.value), nil
+	}
+	return c.handOut(e, nil)
 }
 
 // GetIfPresent returns key's value if either tier has it fresh. It never loads,
@@ -36,7 +42,7 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 func (c *Cache[K, V]) GetIfPresent(ctx context.Context, key K) (value V, ok bool, err error) {
 	var e *entry[V]
 	if !bypassed(ctx) {
-		e = c.nearby(ctx, key, loader[K, V]{})
+		e = c.nearby(key, c.local.Get(key), clock.Now(), loader[K, V]{})
 	}
 	if e == nil {
 		e, err = c.fetchOne(ctx, c.newRead(ctx, peeking, loader[K, V]{}), key)
@@ -48,31 +54,26 @@ func (c *Cache[K, V]) GetIfPresent(ctx context.Context, key K) (value V, ok bool
 	return value, err == nil, err
 }
 
-func (c *Cache[K, V]) get(ctx context.Context, key K, load loader[K, V]) (*entry[V], error) {
+// get answers all but the plain hit. e is what L1 had at now, if anything.
+func (c *Cache[K, V]) get(ctx context.Context, key K, e *entry[V], now clock.Instant, one func(context.Context, K) (V, error)) (*entry[V], error) {
+	load := c.loader
+	if one != nil {
+		load = loader[K, V]{one: one}
+	}
 	if bypassed(ctx) {
 		return c.fetchOne(ctx, c.newRead(ctx, getting, load), key)
 	}
-	if e := c.nearby(ctx, key, load); e != nil {
-		return e, nil
+	if e = c.nearby(key, e, now, load); e == nil {
+		return c.collapse(ctx, c.newRead(ctx, getting, load), key)
 	}
-	return c.collapse(ctx, c.newRead(ctx, getting, load), key)
-}
-
-// nearby answers from L1 or the Bloom filter, with no lock and no allocation.
-func (c *Cache[K, V]) nearby(ctx context.Context, key K, load loader[K, V]) *entry[V] {
-	e, now := c.local.Get(key), clock.Now()
-	if e != nil && now < e.refreshAt && now < e.expires && !e.absent && c.current(e) && c.proven(e, now) {
-		c.counters.reads[fromL1].Inc()
-		return e
-	}
-	if e = c.judge(key, e, now, load); e != nil && e.due(now) {
+	if e.due(now) {
 		c.refreshAhead(ctx, load, keyed[K, V]{key, e})
 	}
-	return e
+	return e, nil
 }
 
-// judge is nearby for all but the plain hit. It counts the read if it answers.
-func (c *Cache[K, V]) judge(key K, e *entry[V], now clock.Instant, load loader[K, V]) *entry[V] {
+// nearby answers from L1's entry e, or from the Bloom filter, and then counts the read.
+func (c *Cache[K, V]) nearby(key K, e *entry[V], now clock.Instant, load loader[K, V]) *entry[V] {
 	switch {
 	case e != nil && c.servable(e, now, load):
 		c.count(fromL1, e, now)

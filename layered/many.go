@@ -43,7 +43,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		}
 		var e *entry[V]
 		if !direct {
-			e = c.judge(key, c.local.Get(key), now, c.loader)
+			e = c.nearby(key, c.local.Get(key), now, c.loader)
 		}
 		if e == nil {
 			missing = append(missing, key)

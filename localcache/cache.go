@@ -11,19 +11,18 @@ import (
 
 // bookkeepingBytes is the mean heap that an entry takes beside its node: index
 // slots, Ristretto's two maps and frequency sketch, and the history.
-const bookkeepingBytes = 352
+const bookkeepingBytes = 376
 
 // A node is one entry. Replacing a value makes a new node.
 type node[K comparable, V any] struct {
-	hash uint64
-	cost int64
+	hits     atomic.Uint32 // uses not yet reported to Ristretto, up to maxHits
+	repeated bool          // the key was set or used more than once; under Cache.mu
+	key      K
+	value    V
 
+	hash       uint64
+	cost       int64
 	prev, next *node[K, V] // neighbours in the window, nil outside it; under Cache.mu
-	repeated   bool        // the key was set or used more than once; under Cache.mu
-
-	hits  atomic.Uint32 // uses not yet reported to Ristretto, up to maxHits
-	key   K
-	value V
 }
 
 // Stats is a snapshot of a cache's figures.

@@ -9,7 +9,7 @@ const (
 	// shardCount splits the index so that a rebuild copies a small part of it.
 	shardCount = 64
 	// slotsPerEntry sizes a rebuilt table, leaving most lookups one probe.
-	slotsPerEntry = 3
+	slotsPerEntry = 5
 	// minSlots spares small tables a rebuild every few writes.
 	minSlots = 8
 )
@@ -69,7 +69,7 @@ func (x *index[K, V]) get(hash uint64) *node[K, V] {
 func (x *index[K, V]) put(hash uint64, n *node[K, V]) {
 	shard := x.shard(hash)
 	t := shard.Load()
-	crowded := 3*(t.used+1) > 2*len(t.slots)
+	crowded := 5*(t.used+1) > 2*len(t.slots)
 	sparse := len(t.slots) > 2*(slotsPerEntry*t.live+minSlots)
 	if crowded || sparse {
 		t = t.rebuilt()
