@@ -136,6 +136,7 @@ func BenchmarkInvalidateTags(b *testing.B) {
 			o.LoadMany = batched(o.Load)
 			o.Tags = func(string, flatShop) []string { return []string{"all"} }
 		}, func(b *testing.B, c *shopCache, t *shopTable) {
+			noError(b, c.InvalidateTags(b.Context(), "other")) // the first loads a script and makes the buckets
 			w := workload{callers: 1, round: 1, call: func(ctx context.Context, _ int) error { return c.InvalidateTags(ctx, "all") }}
 			w.after = func() {
 				t.loads.Store(0)

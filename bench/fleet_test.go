@@ -2,7 +2,6 @@ package bench
 
 import (
 	"context"
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -87,7 +86,7 @@ func BenchmarkDeleteLag(b *testing.B) {
 				if v.Version == version.Load() {
 					return began
 				}
-				runtime.Gosched()
+				time.Sleep(time.Microsecond) // spinning would keep a core from Redis for a whole time slice
 			}
 			b.Fatal("the reader still serves the old value")
 			return 0
