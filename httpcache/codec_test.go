@@ -1,6 +1,7 @@
 package httpcache
 
 import (
+	"encoding/hex"
 	"reflect"
 	"testing"
 )
@@ -14,6 +15,10 @@ func FuzzCodec(f *testing.F) {
 	data, _ := codec{}.Marshal(want)
 	if got, err := (codec{}).Unmarshal(data); err != nil || !reflect.DeepEqual(got, want) {
 		f.Fatalf("got %+v, %v; want %+v", got, err, want)
+	}
+	const version1 = "01020304010101014102017401752001000000000000000000000000000000000000000000000000000000000000009403020141020131000101420000626f6479"
+	if got := hex.EncodeToString(data); got != version1 {
+		f.Fatalf("the stored format has changed: %s", got)
 	}
 	for n := range data {
 		f.Add(data[:n])

@@ -1,9 +1,11 @@
 package httpcache_test
 
 import (
+	"encoding/hex"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -157,5 +159,23 @@ func TestHitAllocations(t *testing.T) {
 			}
 		}
 		g.ran(2)
+	}
+}
+
+// Every later release must find and read what version 1 stored.
+func TestStoredFormat(t *testing.T) {
+	client := redistest.Start(t).Client(t)
+	const date = "Sat, 02 Jan 2027 00:00:00 GMT"
+	newInstance(t, client, numbered(minute, "Date: "+date)).start()().is(200, "v1")
+	keys := client.Keys(t.Context(), "lc:web:*example*").Val()
+	if want := []string{"lc:web:false::example.com:/::::"}; !slices.Equal(keys, want) {
+		t.Fatalf("keys = %q, want %q", keys, want)
+	}
+	entry := client.Get(t.Context(), keys[0]).Val()
+	if got := hex.EncodeToString([]byte(entry[48:56])); got != "3d5edd3e24160624" {
+		t.Errorf("the fingerprint is %s", got)
+	}
+	if got := hex.EncodeToString([]byte(entry)); !strings.Contains(got, "026eaa2721f16bc2") {
+		t.Errorf("the entry lacks its URL's tag: %s", got)
 	}
 }
