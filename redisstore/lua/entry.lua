@@ -44,8 +44,9 @@ local function findLease(parts, request)
   end
 end
 
+-- The cap is past any TTL, and keeps a corrupt deadline from overflowing.
 local function millisUntil(deadline)
-  return string.format('%d', math.ceil((deadline - now) / 1000))
+  return string.format('%d', math.min(math.ceil((deadline - now) / 1000), 4e12))
 end
 
 -- set returns false if the server is full.
