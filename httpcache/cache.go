@@ -138,9 +138,29 @@ func (c *Cache) init(opts Options) (err error) {
 // Middleware that authenticates, or that sets headers for each request, goes outside.
 func (c *Cache) Handler(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if c.loadsThrough(w) {
+			next.ServeHTTP(w, r)
+			return
+		}
 		x := exchange{cache: c, next: next, w: w, r: r}
 		x.serve()
 	})
+}
+
+// loadsThrough reports whether w leads to a load of this cache, as when it wraps a
+// router and one of its routes. The inner layer would wait for that very load, or
+// hide the tags from it.
+func (c *Cache) loadsThrough(w http.ResponseWriter) bool {
+	for {
+		if own, ok := w.(*writer); ok && own.cache == c && own.fill != nil {
+			return true
+		}
+		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
+		if !ok {
+			return false
+		}
+		w = wrapper.Unwrap()
+	}
 }
 
 // InvalidateTags drops, on every instance, the responses whose Cache-Tag header

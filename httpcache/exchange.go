@@ -90,6 +90,8 @@ func (x *exchange) answer() outcome {
 				return x.giveUp()
 			case got.err != nil:
 				return x.miss()
+			case found.Value != nil:
+				c.passes.spare(x.pass.route)
 			}
 		}
 

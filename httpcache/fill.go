@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"net/http"
+	"slices"
 	"time"
 
 	"example.com/layercache/internal/bridge"
@@ -63,7 +64,7 @@ func (x *exchange) read() reading {
 		got.Result, got.err = c.reader.Read(ctx, k, newerThan, func(load context.Context, _ key) (*response, error) {
 			v, late := f.await(load, left)
 			if late {
-				c.passes.remember(pass)
+				c.passes.remember(pass.url)
 			}
 			return v.res, v.err
 		})
@@ -111,6 +112,9 @@ func (f *fill) await(load context.Context, left <-chan struct{}) (v verdict, lat
 // stale response's, as a 304 for the client would leave nothing to store.
 func (x *exchange) lead(f *fill) outcome {
 	r, conditions := x.r, x.stale.conditions()
+	if len(conditions) > 0 && x.staleIsGone() {
+		conditions = nil
+	}
 	w := &writer{exchange: *x, fill: f, request: r.Header.Clone(), validating: len(conditions) > 0, began: clock.Now()}
 	w.outerVary = w.Header()["Vary"]
 	if w.validating || r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
@@ -130,6 +134,13 @@ func (x *exchange) lead(f *fill) outcome {
 	return loaded
 }
 
+// staleIsGone reports whether the stale response has left L1 since it was read. It
+// may have been invalidated while the request waited, and a 304 would bring it back.
+func (x *exchange) staleIsGone() bool {
+	found, ok := x.cache.reader.Local(x.r.Context(), x.key)
+	return x.cache.opts.LocalBytes >= 0 && (!ok || found.Version != x.staleVersion)
+}
+
 // store ends a load with the handler's whole response.
 func (w *writer) store() {
 	if w.terms.initialAge += clock.Now().Sub(w.began); w.terms.remaining() <= 0 {
@@ -145,6 +156,10 @@ func (w *writer) store() {
 	default:
 		res.bind(w.request, nil)
 	}
+	if w.sendEarly(res); w.gainedCookie() {
+		w.reject(nil)
+		return
+	}
 	// Waiters and the store come first, so that a slow client holds up nobody.
 	w.decide(verdict{res: res})
 	<-w.fill.landed
@@ -152,6 +167,33 @@ func (w *writer) store() {
 		w.note += "; stored"
 		w.cache.passes.forget(w.pass)
 	}
+}
+
+// sendEarly sends the held header of a response that is not public, before the
+// response is shared, as session middleware sets its cookie only then.
+func (w *writer) sendEarly(res *response) {
+	if w.held == nil || w.public() {
+		return
+	}
+	if clock.Now().Sub(w.began) < w.cache.opts.MaxWait {
+		w.note += "; stored"
+	}
+	if sniffed := res.values("Content-Type"); w.implicit && sniffed != nil {
+		w.held["Content-Type"] = slices.Clone(sniffed) // outer middleware cannot sniff it now
+	}
+	w.implicit, w.unsent, w.body = false, w.body, nil
+	w.release()
+}
+
+// public reports whether the response is marked as the same whatever the credentials.
+func (w *writer) public() bool {
+	cc := parseDirectives(w.Header())
+	return cc.public || cc.sMaxAge.set
+}
+
+// gainedCookie reports whether a response that is not public was given a cookie on its way out.
+func (w *writer) gainedCookie() bool {
+	return !slices.Equal(w.Header()["Set-Cookie"], w.cookies) && !w.public()
 }
 
 // adoptStale carries on as if the handler, in place of its 304, had written the

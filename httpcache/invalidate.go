@@ -30,7 +30,5 @@ func (w *writer) invalidate() {
 		}
 	}
 	// The write has happened, so its client must hear of it. The store keeps retrying.
-	if w.cache.entries.InvalidateTags(w.r.Context(), tags...) != nil {
-		w.target = nil // do not wait for it twice
-	}
+	_ = w.cache.entries.InvalidateTags(w.r.Context(), tags...)
 }

@@ -52,7 +52,7 @@ func newResponse(t terms, status int, outer, h http.Header, body []byte) *respon
 	if _, ok := h["Date"]; !ok {
 		h.Set("Date", time.Now().UTC().Format(http.TimeFormat))
 	}
-	if _, ok := h["Content-Type"]; !ok && len(body) > 0 && h["Content-Encoding"] == nil {
+	if _, ok := h["Content-Type"]; !ok && len(body) > 0 && slices.Equal(h["Content-Encoding"], outer["Content-Encoding"]) {
 		h.Set("Content-Type", http.DetectContentType(body))
 	}
 	if status != http.StatusNoContent {

@@ -46,6 +46,7 @@ type writer struct {
 	judged      http.Header // a canonical copy, from when the header was written
 	held        http.Header // an exact copy, until it is sent
 	body        []byte
+	unsent      []byte // the body, if the header went ahead of it
 	decided     bool
 	failed      bool
 }
@@ -89,10 +90,12 @@ func (w *writer) finish() {
 		replace(w.Header(), w.outer)
 		w.reply(w.stale, w.staleAge(), w.cache.label.forward[w.why]+"; fwd-status="+strconv.Itoa(w.status))
 	case !w.storable:
-	case !w.complete():
+	case !w.complete() || w.gainedCookie():
 		w.reject(nil)
 	case w.fill != nil:
-		w.store()
+		if w.store(); len(w.unsent) > 0 {
+			_, _ = w.pipe(w.unsent) // it fails only if the client has left
+		}
 	case w.status != http.StatusNotModified: // which does not tell the body's size
 		w.cache.passes.forget(w.pass)
 	}
@@ -208,8 +211,10 @@ func (w *writer) reject(err error) {
 	if w.r.Context().Err() != nil {
 		err = errLeft // whatever the handler made of that says nothing of the URL
 	}
-	if !errors.Is(err, errLeft) {
-		w.cache.passes.remember(w.pass)
+	if err == nil {
+		w.cache.passes.rememberRoute(w.pass)
+	} else if !errors.Is(err, errLeft) {
+		w.cache.passes.remember(w.pass.url)
 	}
 	w.decide(verdict{err: err})
 }
