@@ -67,7 +67,7 @@ func (j *job[K, V]) choose(f, listed *flight[K, V]) *flight[K, V] {
 		return f
 	}
 
-	var open, oldest *flight[K, V]
+	var best, oldest *flight[K, V]
 	count := 0
 	for other := listed; other != nil; other = other.next {
 		if r.parent.within(other.call.Load()) {
@@ -75,19 +75,22 @@ func (j *job[K, V]) choose(f, listed *flight[K, V]) *flight[K, V] {
 			f.landed.Store(true)
 			return f
 		}
-		if other.role == shared && !other.ceded() {
-			if count, oldest = count+1, other; other.open(r) {
-				open = other
-			}
+		if other.role != shared || other.ceded() {
+			continue
+		}
+		// A voided flight that has yet to load may have the lease all the same, if it
+		// asked after the invalidation. So a key never gets a second such flight.
+		if count, oldest = count+1, other; other.open(r) || best == nil && other.taken.Load() == nil {
+			best = other
 		}
 	}
-	if open == nil && count >= maxFlights {
-		open = oldest
+	if best == nil && count >= maxFlights {
+		best = oldest
 	}
-	if open == nil || j.sidestep(f, open) {
+	if best == nil || j.sidestep(f, best) {
 		return f
 	}
-	return open
+	return best
 }
 
 // sidestep reports whether f should fly although it could join other, and readies it.
@@ -97,21 +100,30 @@ func (j *job[K, V]) sidestep(f, other *flight[K, V]) bool {
 	case r.kind == getting && other.job.read.kind != getting && !other.cold && j.cache.opts.Store != nil:
 		// Readers keep the old value during a refresh, and the store may still have it.
 		f.role = glance
-	case other.job.stalled.Load() && (nested || j.single && !other.job.single) && other.take(j):
-		// The other has not started. It may be far down a batch, or queued for the very
-		// slot of the loader that is reading. Take its place, and its lease if it has one.
-		j.cache.voidFlight(other)
-		if other.sharers == nil {
-			other.sharers = new(1)
-		}
-		*other.sharers++
-		f.claim.Token, f.sharers = other.claim.Token, other.sharers
+	case other.job.stalled.Load() && j.takeOver(f, other):
 	case nested && !other.job.single && other.call.Load() != nil && other.job.read.load.many != nil:
 		// Two LoadMany calls could each read a key of the other's.
 		f.role = alone
 	default:
 		return false
 	}
+	return true
+}
+
+// takeOver gives f the place of other, and its lease if it has one, unless other's
+// loader has started. Other may be far down a batch, or queued for the very slot of
+// the loader that is reading. Any other reader would gain nothing.
+func (j *job[K, V]) takeOver(f, other *flight[K, V]) bool {
+	gains := j.read.lender != nil || j.single && !other.job.single
+	if !gains || !other.taken.CompareAndSwap(nil, j) {
+		return false
+	}
+	j.cache.voidFlight(other)
+	if other.sharers == nil {
+		other.sharers = new(1)
+	}
+	*other.sharers++
+	f.claim.Token, f.sharers = other.claim.Token, other.sharers
 	return true
 }
 

@@ -3,7 +3,6 @@ package layered
 import (
 	"context"
 	"errors"
-	"time"
 
 	"example.com/layercache/internal/clock"
 )
@@ -142,10 +141,7 @@ func (c *Cache[K, V]) lead(r *read[K, V], key K, id string, cancel <-chan struct
 // had heard when r began may have invalidated it.
 func (c *Cache[K, V]) accepts(r *read[K, V], f *flight[K, V]) bool {
 	switch {
-	case f == nil || !f.landed.Load():
-		return false
-	case errors.Is(f.err, errAbandoned):
-		r.spent = max(r.spent, time.Duration(f.job.spent.Load())) // its next attempt gets less
+	case f == nil || !f.landed.Load() || errors.Is(f.err, errAbandoned):
 		return false
 	case f.job.read == r: // its own flight began after it did
 		return true

@@ -32,7 +32,10 @@ type job[K comparable, V any] struct {
 	slow    atomic.Bool  // the store kept it waiting, and is not waited for twice
 	spent   atomic.Int64 // the time.Duration that the store's last answer took
 
-	head    time.Duration // that its read had waited for the store before, on another's flight
+	head     time.Duration // spent on a call that was interrupted
+	borrowed chan struct{} // what a loader's read holds a token of
+	ownSlot  chan struct{} // stands for that token among the job's loads
+
 	toLoad  []*flight[K, V]
 	waiting []*flight[K, V] // for another instance's lease
 	since   clock.Instant   // when that wait began
@@ -50,14 +53,14 @@ type job[K comparable, V any] struct {
 }
 
 func (c *Cache[K, V]) newJob(r *read[K, V], keys int) *job[K, V] {
-	j := &job[K, V]{cache: c, read: r, single: keys == 1, head: r.spent}
+	j := &job[K, V]{cache: c, read: r, single: keys == 1}
 	j.flights = j.firstFlight[:0]
 	return j
 }
 
 // start sets about landing every flight. It asks the store on the caller's
-// goroutine, which is all that an L2 hit needs, and abandons that if cancel is
-// closed. If there is more to do, it returns a channel that closes when it is done.
+// goroutine, which is all that an L2 hit needs, unless cancel is closed meanwhile.
+// If there is more to do, it returns a channel that closes when that is done.
 func (j *job[K, V]) start(cancel <-chan struct{}) <-chan struct{} {
 	c, asking := j.cache, j.flights
 	if !c.enter() {
@@ -65,9 +68,10 @@ func (j *job[K, V]) start(cancel <-chan struct{}) <-chan struct{} {
 		j.repay()
 		return nil
 	}
+	var interrupted []*flight[K, V]
 	if len(asking) <= tier.MaxClaims {
-		j.acquire(asking, cancel)
-		if asking = nil; len(j.toLoad)+len(j.waiting) == 0 {
+		asking, interrupted = nil, j.acquire(asking, cancel)
+		if len(interrupted)+len(j.toLoad)+len(j.waiting) == 0 {
 			j.end()
 			return nil
 		}
@@ -77,6 +81,7 @@ func (j *job[K, V]) start(cancel <-chan struct{}) <-chan struct{} {
 		growStack()
 		defer close(done)
 		defer j.end()
+		j.acquire(interrupted, nil) // with the same tokens, so it gets any lease that was granted
 		j.run(asking)
 	}()
 	return done
@@ -111,24 +116,14 @@ func (j *job[K, V]) end() {
 	c.leave()
 }
 
-// repay gives back the slot that a loader's read has borrowed.
-func (j *job[K, V]) repay() {
-	if j.read.lender != nil {
-		<-j.read.lender.loan
-	}
-}
-
 // runBatch asks for a chunk of keys at a time, and starts each load once it is full.
 func (j *job[K, V]) runBatch(asking []*flight[K, V]) {
 	size := j.read.load.batchSize()
 	var loads errgroup.Group
 	loading := false
-	switch {
-	case j.read.lender != nil:
-		loads.SetLimit(1)
-	case size == 1:
+	if size == 1 {
 		loads.SetLimit(j.cache.opts.MaxLoads)
-	default:
+	} else {
 		loads.SetLimit(batchLoads)
 	}
 	dispatch := func(least int) {
@@ -211,8 +206,9 @@ func (j *job[K, V]) ask(call func() error) (time.Duration, error) {
 }
 
 // acquire asks the store for each flight's entry or lease. It lands the flights
-// that got an entry, and moves the rest to toLoad or waiting.
-func (j *job[K, V]) acquire(asking []*flight[K, V], cancel <-chan struct{}) {
+// that got an entry, and moves the rest to toLoad or waiting. If cancel is closed,
+// it returns those that have yet to be asked for.
+func (j *job[K, V]) acquire(asking []*flight[K, V], cancel <-chan struct{}) (interrupted []*flight[K, V]) {
 	c, budget := j.cache, j.cache.timing.Call
 	if j.read.kind == confirming {
 		budget = c.timing.Write
@@ -221,14 +217,15 @@ func (j *job[K, V]) acquire(asking []*flight[K, V], cancel <-chan struct{}) {
 	for len(asking) > 0 {
 		for _, f := range asking {
 			f.woken.Store(false)
-			f.claim.Status, f.claim.Entry, f.claim.Basis = tier.Unavailable, tier.Entry{}, c.view.Basis()
+			f.claim.Status, f.claim.Basis = tier.Unavailable, c.view.Basis()
+			f.claim.Entry, f.claim.Lease = tier.Entry{}, tier.Lease{}
 		}
 		if !j.slow.Load() {
 			took, err := j.ask(func() error { return c.tier.Acquire(j.claimsOf(asking), budget-spent, cancel) })
 			spent, j.head = spent+took, 0
 			if j.spent.Store(int64(spent)); errors.Is(err, context.Canceled) { // of other errors, the claims tell
-				j.fail(asking, errAbandoned)
-				return
+				j.head = spent
+				return asking
 			}
 		}
 		j.hold(asking)
@@ -241,6 +238,7 @@ func (j *job[K, V]) acquire(asking []*flight[K, V], cancel <-chan struct{}) {
 		}
 		asking = again
 	}
+	return nil
 }
 
 // route acts on the store's answer. It returns false if f must ask again.

@@ -23,7 +23,7 @@ func (j *job[K, V]) waitsFor(f *flight[K, V]) bool {
 		j.since = now
 	}
 	patience := c.opts.LoadTimeout
-	if j.read.lender != nil { // two instances' loaders could each hold the slot that the other's load needs
+	if j.read.lender != nil && len(c.slots) == cap(c.slots) { // two instances' loaders could each hold the slot that the other's load needs
 		patience = min(patience, c.timing.Renew)
 	}
 	if f.role == alone || f.rounds > maxRounds || f.unstorable.Load() || now.Sub(j.since) >= patience {

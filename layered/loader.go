@@ -6,14 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"sync/atomic"
-	"time"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
 )
-
-// maxQueued is how many keys may wait for a loader.
-const maxQueued = 10_000
 
 // A loader is the user's way to load: either function, or both.
 type loader[K comparable, V any] struct {
@@ -37,6 +33,7 @@ type loaderCall struct {
 	began  clock.Instant
 	parent *loaderCall
 	slots  chan struct{} // of its cache
+	slot   chan struct{} // what it holds a token of: slots, or its job's ownSlot
 	loan   chan struct{} // holds a token while one of its reads has its slot
 	ended  atomic.Bool
 }
@@ -54,12 +51,12 @@ func (call *loaderCall) lender(slots chan struct{}) *loaderCall {
 // freeSlot gives call's slot back, once no load that it started is still using it.
 func (call *loaderCall) freeSlot() {
 	if len(call.loan) == 0 {
-		<-call.slots
+		<-call.slot
 		return
 	}
 	go func() {
 		call.loan <- struct{}{}
-		<-call.slots
+		<-call.slot
 		<-call.loan
 	}()
 }
@@ -74,69 +71,11 @@ func (call *loaderCall) within(outer *loaderCall) bool {
 	return false
 }
 
-// takeSlot waits for the job's turn to load flights. It returns those that are
-// still to be loaded, having landed the others, and holds a slot if there are any.
-func (j *job[K, V]) takeSlot(flights []*flight[K, V]) ([]*flight[K, V], *loaderCall) {
-	c, r := j.cache, j.read
-	if !j.single {
-		flights = j.prune(flights)
-	}
-	if r.lender == nil && len(flights) > 0 {
-		select {
-		case c.slots <- struct{}{}:
-		default:
-			flights = j.queue(flights)
-		}
-	}
-	if len(flights) == 0 {
-		return nil, nil
-	}
-	lost := func(f *flight[K, V]) bool { return !f.take(j) }
-	if slices.ContainsFunc(flights, lost) {
-		if flights = j.abandon(flights, lost); len(flights) == 0 && r.lender == nil {
-			<-c.slots
-		}
-	}
-	return flights, &loaderCall{began: clock.Now(), parent: r.parent, slots: c.slots, loan: make(chan struct{}, 1)}
-}
-
-// queue is takeSlot when none is free.
-func (j *job[K, V]) queue(flights []*flight[K, V]) []*flight[K, V] {
-	c := j.cache
-	shed := c.counters.queued.Add(int64(len(flights))) > maxQueued
-	defer c.counters.queued.Add(-int64(len(flights)))
-	j.stall()
-	timer := time.NewTimer(c.opts.LoadTimeout)
-	defer timer.Stop()
-	for flights = j.prune(flights); len(flights) > 0; flights = j.prune(flights) {
-		if shed {
-			c.counters.shed.Add(1)
-			j.fail(flights, c.errs.overloaded)
-			return nil
-		}
-		select {
-		case c.slots <- struct{}{}:
-			if flights = j.prune(flights); len(flights) == 0 {
-				<-c.slots
-			}
-			return flights
-		case <-timer.C:
-			shed = true
-		case <-j.signal.C():
-		case <-c.ctx.Done():
-		}
-	}
-	j.signal.Notify() // the job's other loads may be unwanted too
-	return nil
-}
-
 // callLoader runs the loader on a goroutine of its own, so that one that panics,
 // exits or never returns takes nothing else with it. Then it frees the slot.
 func (j *job[K, V]) callLoader(call *loaderCall, flights []*flight[K, V]) ([]product[V], error) {
 	c, r := j.cache, j.read
-	if r.lender == nil {
-		defer call.freeSlot()
-	}
+	defer call.freeSlot()
 	defer call.ended.Store(true)
 	for _, f := range flights {
 		f.call.Store(call)

@@ -106,12 +106,8 @@ func (j *job[K, V]) fly(ctx context.Context, keys []K, ids []string) []*flight[K
 		return j.loadDirectly(ctx, keys)
 	}
 	flights := make([]*flight[K, V], len(keys))
-	if r.lender != nil {
-		select {
-		case r.lender.loan <- struct{}{}:
-		case <-ctx.Done():
-			return flights
-		}
+	if r.lender != nil && !j.borrow(ctx.Done()) {
+		return flights
 	}
 
 	locks, waits := make([]*keyLock[K, V], len(keys)), []<-chan struct{}(nil)

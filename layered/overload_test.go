@@ -157,3 +157,20 @@ func TestReadersOfAnOvertakenLoadKeepIt(t *testing.T) {
 		}
 	})
 }
+
+func TestLoadersReadsUseFreeSlotsToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c, began := open(t, options{Load: (&source{delay: time.Second}).load, MaxLoads: 4}), time.Now()
+		_, err := c.GetOrLoad(t.Context(), 0, func(ctx context.Context, _ int) (int, error) {
+			var reads sync.WaitGroup
+			defer reads.Wait()
+			reads.Go(func() { _, _ = c.Get(ctx, 1) })
+			synctest.Wait()
+			found, err := c.GetMany(ctx, []int{2, 3, 4})
+			return len(found), err
+		})
+		if err != nil || time.Since(began) != time.Second {
+			t.Errorf("four loads in four slots took %v: %v", time.Since(began), err)
+		}
+	})
+}

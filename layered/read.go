@@ -2,7 +2,6 @@ package layered
 
 import (
 	"context"
-	"time"
 
 	"example.com/layercache/internal/clock"
 )
@@ -24,8 +23,7 @@ const (
 type read[K comparable, V any] struct {
 	kind      purpose
 	load      loader[K, V]
-	newerThan int64         // entries up to this version are a miss
-	spent     time.Duration // waiting for the store, on flights that were abandoned
+	newerThan int64 // entries up to this version are a miss
 
 	values context.Context // what the loader sees
 	parent *loaderCall     // the loader that is reading, if one is

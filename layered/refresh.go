@@ -41,8 +41,8 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, keys ...K) error {
 	var replaced []*tier.Claim
 	var unreplaced tier.Invalidation
 	err := c.fetch(ctx, c.newRead(ctx, refreshing, c.loader), slices.Collect(maps.Keys(distinct)), func(f *flight[K, V], e *entry[V]) {
-		if c.bloom.add(f.key); f.claim.Status == tier.Busy || f.claim.Status == tier.Unavailable {
-			unreplaced.Keys = append(unreplaced.Keys, f.claim.Key) // the store may keep an older value
+		if c.bloom.add(f.key); f.claim.Status == tier.Busy || f.claim.Lease.Stamp == 0 && f.claim.Status == tier.Unavailable {
+			unreplaced.Keys = append(unreplaced.Keys, f.claim.Key) // with no lease, the store keeps its older value
 		} else {
 			replaced = append(replaced, &tier.Claim{Key: f.claim.Key, Entry: tier.Entry{Version: e.version}})
 		}

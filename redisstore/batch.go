@@ -90,6 +90,7 @@ func (b *batcher) await(c *call, timeout time.Duration) error {
 	case <-c.timer.C:
 	case <-c.cancel:
 		err = context.Canceled
+		c.askedAgain.Store(true)
 	}
 	if !c.settled.CompareAndSwap(false, true) {
 		<-c.done
@@ -118,7 +119,7 @@ func (b *batcher) send() {
 		for _, c := range calls {
 			if c.settled.CompareAndSwap(false, true) {
 				c.done <- struct{}{}
-			} else if c.late != nil {
+			} else if c.late != nil && !c.askedAgain.Load() {
 				c.late.releaseLate(c.ops)
 			}
 		}

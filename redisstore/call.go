@@ -15,11 +15,12 @@ type call struct {
 	late   *cache
 	cancel <-chan struct{} // closed if the caller leaves
 
-	bytes   int
-	done    chan struct{} // gets one token, if the answer settles the call
-	settled atomic.Bool   // by the caller leaving or the answer arriving, whichever is first
-	timer   *time.Timer
-	buf     []byte // for the ops' requests
+	bytes      int
+	done       chan struct{} // gets one token, if the answer settles the call
+	settled    atomic.Bool   // by the caller leaving or the answer arriving, whichever is first
+	askedAgain atomic.Bool   // the caller was cancelled, and its next call takes over the leases
+	timer      *time.Timer
+	buf        []byte // for the ops' requests
 }
 
 var spareCalls = sync.Pool{New: func() any { return &call{done: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)} }}

@@ -62,43 +62,6 @@ func (c *cache) Acquire(claims []*tier.Claim, timeout time.Duration, cancel <-ch
 	return cmp.Or(c.readLarge(shared.ops, deadline, cancel), err)
 }
 
-// readLarge fetches the values of which lua/acquire.lua gave only the head, each
-// by a call of its own so that it delays no other.
-func (c *cache) readLarge(ops []op, deadline clock.Instant, cancel <-chan struct{}) (failure error) {
-	var reads map[*op]*call
-	for i := range ops {
-		o := &ops[i]
-		if offset := field[int64](o.reply, 4); offset > 0 {
-			read := newCall(op{key: o.key, span: [2]int64{offset, offset + partSize(field[string](o.reply, 3)) - 1}})
-			if read.cancel = cancel; reads == nil {
-				reads = map[*op]*call{}
-			}
-			reads[o], failure = read, cmp.Or(c.store.batcher.submit(read), failure)
-		}
-	}
-	for o, read := range reads {
-		if failure == nil {
-			failure = c.store.batcher.await(read, deadline.Sub(clock.Now()))
-		}
-		var part string
-		if failure == nil {
-			part, _ = read.ops[0].reply.(string)
-			failure = read.ops[0].err
-		}
-		claim := o.claim
-		switch claim.Entry = (tier.Entry{}); {
-		case strings.HasPrefix(part, field[string](o.reply, 3)):
-			claim.Entry = decodeValue(part, o.now, claim.Lease.Asked)
-		case claim.Status != tier.Hit:
-		case failure != nil:
-			claim.Status = tier.Unavailable
-		default:
-			claim.Status = tier.Changed
-		}
-	}
-	return failure
-}
-
 // ask gives call an op for each claim that Redis can be trusted to answer.
 func (c *cache) ask(call *call, claims []*tier.Claim, now clock.Instant) error {
 	if err := c.store.unavailable(); err != nil {

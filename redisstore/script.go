@@ -41,11 +41,12 @@ func newScript(library, body string) *script {
 	return &script{source.String(), redis.NewScript(source.String()).Hash()}
 }
 
-// An op is one script's work on one key, or with no script, a GETRANGE, which travels alone.
+// An op is one script's work on one key, or with no script, a GETRANGE. A call
+// of those shares its pipeline with no other.
 type op struct {
 	script  *script
 	key     string
-	request []byte
+	request []byte      // or the head that a GETRANGE should find
 	span    [2]int64    // of a GETRANGE
 	claim   *tier.Claim // that an acquire is for; only the caller touches it
 
@@ -77,15 +78,24 @@ func newRunner(client redis.UniversalClient, single bool, leaseTTL time.Duration
 // run answers ops in one round trip, or two if Redis lacks a script. It blocks
 // for as long as the client lets it, whatever ctx says.
 func (r runner) run(ctx context.Context, ops []*op) {
-	if len(ops) == 1 && ops[0].script == nil {
-		o := ops[0]
-		o.reply, o.err = r.client.GetRange(ctx, o.key, o.span[0], o.span[1]).Result()
-		o.err = explain(o.err)
+	if len(ops) > 0 && ops[0].script == nil {
+		r.readRanges(ctx, ops)
 		return
 	}
 	unknown := r.pipeline(ctx, r.group(ops), false)
 	if len(unknown) > 0 {
 		r.pipeline(ctx, unknown, true)
+	}
+}
+
+func (r runner) readRanges(ctx context.Context, ops []*op) {
+	pipe, cmds := r.client.Pipeline(), make([]*redis.StringCmd, len(ops))
+	for i, o := range ops {
+		cmds[i] = pipe.GetRange(ctx, o.key, o.span[0], o.span[1])
+	}
+	_, err := pipe.Exec(ctx)
+	for i, o := range ops {
+		o.reply, o.err = cmds[i].Val(), explain(err)
 	}
 }
 

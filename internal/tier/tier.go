@@ -15,7 +15,8 @@ import (
 type Tier interface {
 	// Acquire answers each claim with an entry or else a lease, atomically per
 	// key. A lease with the claim's Token is the claim's own. It returns within
-	// wait, or with context.Canceled once cancel is closed. Claims without an
+	// wait, or with context.Canceled once cancel is closed; then ask again, or a
+	// lease may be left to lapse. Claims without an
 	// answer keep their Status, and the error says why.
 	Acquire(claims []*Claim, wait time.Duration, cancel <-chan struct{}) error
 
