@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"example.com/layercache/internal/redistest"
 )
 
@@ -133,4 +135,19 @@ func TestLoadersReadWaitsForASlowLoadElsewhere(t *testing.T) {
 	close(load.release)
 	wantResult(t, outer, "v")
 	db.wantReads(t, 1)
+}
+
+// Without a subscription to lose, only the script shows that the server is a new one.
+func TestRestartIsNoticedBeforeTheFirstRead(t *testing.T) {
+	t.Parallel()
+	server, db := redistest.StartReal(t, "--user", "default", "on", "nopass", "~*", "&*", "+@all", "-subscribe"), newDatabase("k", "v1")
+	f := &fleet{t, func() redis.UniversalClient { return server.Client(t) }, patient}
+	writer := open(f, options{Load: db.load})
+	wantGet(t, writer, "k", "v1")
+	server.Snapshot()
+	db.set("k", "v2")
+	must(t, writer.Delete(t.Context(), "k"))
+	newcomer := open(f, options{Load: db.load})
+	server.Restart()
+	wantGet(t, newcomer, "k", "v2")
 }

@@ -141,7 +141,10 @@ func (p *prober) checkMasters(caches []*cache) error {
 			}
 		}
 	}
-	p.masters.update(found)
+	before := p.masters.ids()
+	if p.masters.update(found); p.masters.ids() != before {
+		p.store.acquire.Store(acquireScript.with(fmt.Sprintf("-- for %q\n", p.masters.ids())))
+	}
 	return nil
 }
 

@@ -38,7 +38,12 @@ func newScript(library, body string) *script {
 		}
 		source.Write(text)
 	}
-	return &script{source.String(), redis.NewScript(source.String()).Hash()}
+	return new(script).with(source.String())
+}
+
+// with returns s with more text at its end.
+func (s *script) with(text string) *script {
+	return &script{s.source + text, redis.NewScript(s.source + text).Hash()}
 }
 
 // An op is one script's work on one key, or with no script, a GETRANGE. A call
@@ -47,6 +52,7 @@ type op struct {
 	script  *script
 	key     string
 	request []byte      // or the head that a GETRANGE should find
+	known   bool        // the op fails with errUnknownScript rather than load its script
 	span    [2]int64    // of a GETRANGE
 	claim   *tier.Claim // that an acquire is for; only the caller touches it
 
@@ -105,7 +111,7 @@ func (r runner) group(ops []*op) (groups [][]*op) {
 	slices.SortStableFunc(ops, func(a, b *op) int { return strings.Compare(a.script.hash, b.script.hash) })
 	for len(ops) > 0 {
 		n := 1
-		for n < min(len(ops), r.perScript) && ops[n].script == ops[0].script {
+		for n < min(len(ops), r.perScript) && ops[n].script == ops[0].script && ops[n].known == ops[0].known {
 			n++
 		}
 		groups, ops = append(groups, ops[:n]), ops[n:]
@@ -128,8 +134,11 @@ func (r runner) pipeline(ctx context.Context, groups [][]*op, withSource bool) (
 			err = failure // a failed handshake leaves the commands untouched
 		}
 		if err != nil && !withSource && redis.HasErrorPrefix(err, "NOSCRIPT") {
-			unknown = append(unknown, group)
-			continue
+			if !group[0].known {
+				unknown = append(unknown, group)
+				continue
+			}
+			err = errUnknownScript
 		}
 		answer(group, replies, err)
 	}
@@ -153,7 +162,10 @@ func (r runner) command(ctx context.Context, group []*op, withSource bool) *redi
 	return cmd
 }
 
-var errReply = errors.New("redisstore: a reply from Redis is not what the script returns")
+var (
+	errReply         = errors.New("redisstore: a reply from Redis is not what the script returns")
+	errUnknownScript = errors.New("redisstore: the server does not know the script")
+)
 
 func answer(group []*op, replies []any, err error) {
 	if err == nil && len(replies) != len(group)+1 {

@@ -96,6 +96,11 @@ type Store struct {
 	workers sync.WaitGroup
 	closed  func() error
 
+	// acquire is lua/acquire.lua, with the run ids of the masters at the last probe
+	// in a comment. A server that has restarted or been promoted since does not
+	// know it, so no entry is read from one that may have lost invalidations.
+	acquire atomic.Pointer[script]
+
 	down   atomic.Pointer[error] // the circuit breaker: why the last probe failed
 	mu     sync.Mutex            // orders changes to caches
 	caches atomic.Pointer[[]*cache]
@@ -138,6 +143,7 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.closed = sync.OnceValue(s.close)
+	s.acquire.Store(acquireScript)
 	s.caches.Store(new([]*cache))
 	s.batcher = newBatcher(s.ctx, s.runner)
 	s.feed = newFeed(s, channel, fmt.Sprintf("%s:probe:%016x", opts.Prefix, rand.Uint64()))
@@ -157,7 +163,8 @@ func (s *Store) Open(cfg tier.Config) (tier.Tier, error) {
 	}
 	c := newCache(s, cfg)
 	s.changeCaches(func(caches []*cache) []*cache { return append(caches, c) })
-	_ = c.awaitReady(s.timing.Call, nil) // spares the first read the wait; Redis may well be down
+	// This spares the first read a probe and the script's loading. Redis may well be down.
+	_ = c.Acquire([]*tier.Claim{{Key: "%ready", Peek: true}}, s.timing.Call, nil)
 	return c, nil
 }
 
