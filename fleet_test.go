@@ -3,6 +3,7 @@ package layercache_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"log/slog"
 	"sync"
 	"testing"
@@ -16,7 +17,10 @@ import (
 	"example.com/layercache/redisstore"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "8") // these tests mostly wait; the command line still wins
+	goleak.VerifyTestMain(m)
+}
 
 type (
 	cache   = layered.Cache[string, string]

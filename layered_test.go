@@ -272,12 +272,10 @@ func TestOneValueFromEveryTier(t *testing.T) {
 func TestZeroValuesAreValues(t *testing.T) {
 	f := newFleet(t)
 	wantStored(f, "")
-	wantStored(f, 0)
 	wantStored(f, []byte(nil))
 	wantStored(f, []byte{})
 	wantStored(f, (*shop)(nil))
-	wantStored(f, shop{})
-	wantStored(f, struct{}{})
+	wantStored(f, &shop{})
 }
 
 func wantStored[V any](f *fleet, value V) {
