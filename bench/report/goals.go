@@ -62,6 +62,8 @@ func (all *results) goals() (goals []goal) {
 	add(
 		faster("L2 hit, 64 callers", all.row("L2Hit/net=loopback/callers=64"), 2, ""),
 		faster("Cold miss, 64 callers", all.row("ColdMiss/net=loopback/callers=64"), 1.5, ""),
+		faster("L2 hit, 64 callers", all.row("L2Hit/net=loopback/callers=64"), 2, "go-redis-cache"),
+		faster("Cold miss, 64 callers", all.row("ColdMiss/net=loopback/callers=64"), 1.5, "go-redis-cache"),
 		faster("L2 hit, 1 caller", all.row("L2Hit/net=loopback/callers=1"), 1, "go-redis-cache"),
 		faster("Cold miss, 1 caller", all.row("ColdMiss/net=loopback/callers=1"), 1, "go-redis-cache"),
 		goal{"Stampede", "load", stampede.median(ours, "loads/op"), "=", 1, ""},
@@ -91,5 +93,15 @@ func (all *results) goals() (goals []goal) {
 		allocationFree("Bloom rejection", all.row("Bloom/read=rejected")),
 		goal{"L1 hit with 3 tags", "the time without tags", ratio("ns/op", "Tags/tags=3", "Tags/tags=0"), "<", 1.2, "×"},
 	)
+
+	for _, size := range []string{"1KiB", "100KiB"} {
+		work, row := "HTTP hit, "+size, "/size="+size+"/handler="
+		add(
+			goal{work, "allocations", all.row("HTTPHit"+row+"httpcache").median(ours, "allocs/op"), "≤", 5, ""},
+			goal{work, "the rate of fixed bytes, over loopback", ratio("req/s", "HTTPHitLoopback"+row+"httpcache", "HTTPHitLoopback"+row+"fixed"), "≥", 0.9, "×"},
+		)
+	}
+	extra := all.row("HTTPUncacheable/handler=httpcache").ns(ours) - all.row("HTTPUncacheable/handler=fixed").ns(ours)
+	add(goal{"HTTP, a known uncacheable route", "extra", extra / 1e3, "<", 1, " µs"})
 	return goals
 }
