@@ -120,7 +120,7 @@ func BenchmarkHitRatio(b *testing.B) {
 					misses += s.table.loads.Load()
 					c.close()
 				}
-				expect(b, "most entries held", peak, min(size, keys)*9/10, size+size/100+1)
+				expect(b, "most entries held", peak, min(size, keys)*9/10, size+size/10) // otter overshoots for moments
 				b.ReportMetric(0, "ns/op")
 				b.ReportMetric(100*(1-per(misses, b.N*len(t))), "hit-%")
 				b.ReportMetric(float64(peak), "peak-entries")

@@ -14,6 +14,7 @@ type entry[V any] struct {
 	absent     bool
 	confirmed  bool  // the store has it, so the feed will tell of its invalidation
 	failures   uint8 // of background refreshes, in a row
+	seq        int64 // the cache's sequence before its load
 	tags       []tier.Tag
 	value      V
 
@@ -21,7 +22,6 @@ type entry[V any] struct {
 	proven  clock.Instant // until then it is within MaxLag whatever the feed does
 	keep    clock.Instant // the end of its life as a stale entry
 	loaded  clock.Instant
-	seq     int64 // the cache's sequence before its load
 	version int64
 	size    int64 // heap bytes behind it and its key
 }
