@@ -1,6 +1,7 @@
 package layered
 
 import (
+	"slices"
 	"time"
 
 	"example.com/layercache/internal/clock"
@@ -86,7 +87,7 @@ func (c *Cache[K, V]) conclude(f *flight[K, V], p product[V], began, now clock.I
 	if f.job.read.kind == setting { // its value came from no replica
 		limit = clock.Never
 	} else if window := c.opts.DoubleDelete; window > 0 {
-		if _, at := c.view.Last(append(e.tags[:len(e.tags):len(e.tags)], tier.All)...); began < at.Add(window) {
+		if _, at := c.view.Last(append(slices.Clip(e.tags), tier.All)...); began < at.Add(window) {
 			limit = min(limit, at.Add(window))
 		}
 	}

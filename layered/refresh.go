@@ -144,9 +144,7 @@ func (c *Cache[K, V]) confirmBehind(flights []*flight[K, V]) {
 
 // inBackground boards a job and runs it, if there is room for one more.
 func (c *Cache[K, V]) inBackground(r *read[K, V], keys int, board func(*job[K, V])) {
-	select {
-	case c.refreshes <- struct{}{}:
-	default:
+	if !tryPut(c.refreshes) {
 		return
 	}
 	j := c.newJob(r, keys)
