@@ -276,6 +276,9 @@ func TestZeroValuesAreValues(t *testing.T) {
 	wantStored(f, []byte{})
 	wantStored(f, (*shop)(nil))
 	wantStored(f, &shop{})
+	wantStored(f, shop{})
+	wantStored(f, 0)
+	wantStored(f, struct{}{})
 }
 
 func wantStored[V any](f *fleet, value V) {
