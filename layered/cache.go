@@ -24,14 +24,13 @@ import (
 // use. Keys are strings, integers, bools, or arrays and structs of them.
 type Cache[K comparable, V any] struct {
 	local  *localcache.Cache[K, entry[V]]
-	plan   *values.Plan[V]
+	keeper *values.Keeper[V]
 	flat   bool // a plain copy of a value will do for a caller
 	loader loader[K, V]
 	bloom  *guard[K]
 	view   tier.View
 
 	opts     Options[K, V]
-	ownCodec bool // the user gave one
 	keys     *keycodec.Codec[K]
 	tier     tier.Tier
 	timing   tier.Timing
@@ -52,7 +51,8 @@ type Cache[K comparable, V any] struct {
 	workers sync.WaitGroup
 	closed  func() error
 
-	counters counters
+	counters    counters
+	warnInexact sync.Once
 }
 
 // New returns a cache, or an error that names the option or type at fault.
@@ -76,17 +76,17 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	if err := opts.validate(); err != nil {
 		return err
 	}
-	c.ownCodec, opts = opts.Codec != nil, opts.withDefaults()
+	opts = opts.withDefaults()
 	if c.keys, err = keycodec.New[K](); err != nil {
 		return err
 	}
-	if c.plan, err = values.Inspect[V](opts.Codec); err != nil {
+	if c.keeper, err = values.NewKeeper(values.Config[V]{Codec: opts.Codec, Clone: opts.Clone, Stored: opts.Store != nil}); err != nil {
 		return err
 	}
 	if c.local, err = localcache.New[K, entry[V]](opts.LocalBytes); err != nil {
 		return err
 	}
-	c.opts, c.flat = opts, c.plan.Flat && opts.Clone == nil
+	c.opts, c.flat = opts, c.keeper.Flat
 	c.loader = loader[K, V]{opts.Load, opts.LoadMany}
 	c.bloom = newGuard(opts.Bloom, &c.view)
 	c.rejected = &entry[V]{absent: true, refreshAt: clock.Never}
@@ -111,7 +111,7 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 func (c *Cache[K, V]) openTier() (tier.Tier, error) {
 	cfg := tier.Config{
 		Name:         c.opts.Name,
-		Fingerprint:  c.plan.Fingerprint ^ xxhash.Sum64String(c.keys.Shape()),
+		Fingerprint:  c.keeper.Fingerprint ^ xxhash.Sum64String(c.keys.Shape()),
 		DoubleDelete: c.opts.DoubleDelete,
 		View:         &c.view,
 		Drop:         c.drop,

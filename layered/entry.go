@@ -3,6 +3,7 @@ package layered
 import (
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/values"
 )
 
 // An entry is a decoded value, or an absence, as L1 holds it. It never changes
@@ -16,9 +17,8 @@ type entry[V any] struct {
 	failures   uint8 // of background refreshes, in a row
 	seq        int64 // the cache's sequence before its load
 	tags       []tier.Tag
-	value      V
+	held       values.Held[V]
 
-	encoded string        // stands in for value when callers' copies must be decoded afresh
 	proven  clock.Instant // until then it is within MaxLag whatever the feed does
 	keep    clock.Instant // the end of its life as a stale entry
 	loaded  clock.Instant
@@ -26,23 +26,19 @@ type entry[V any] struct {
 	size    int64 // heap bytes behind it and its key
 }
 
-// newEntry decodes data, which it takes over.
-func (c *Cache[K, V]) newEntry(key K, data []byte, absent bool, tags []tier.Tag) (_ *entry[V], err error) {
+// newEntry returns an entry whose value, unless it is absent, hold provides.
+// hold also returns the length of the value's encoding.
+func (c *Cache[K, V]) newEntry(key K, absent bool, tags []tier.Tag, hold func(*values.Held[V]) (int, error)) (_ *entry[V], err error) {
 	defer catch(&err)
 	e := &entry[V]{absent: absent, tags: tags, refreshAt: clock.Never, size: c.keys.Size(key) + 8*int64(cap(tags))}
 	if absent {
 		return e, nil
 	}
-	if !c.flat && c.opts.Clone == nil && c.plan.Clone == nil {
-		e.encoded, e.size = string(data), e.size+int64(len(data))
-		_, err = c.opts.Codec.Unmarshal(data)
-		return e, err
+	encodedLen, err := hold(&e.held)
+	if err == nil {
+		e.size += c.keeper.Size(&e.held, encodedLen)
 	}
-	if e.value, err = c.opts.Codec.Unmarshal(data); err != nil {
-		return nil, err
-	}
-	e.size += c.plan.Size(&e.value, len(data))
-	return e, nil
+	return e, err
 }
 
 // due reports whether a read at now should start a background refresh.

@@ -6,6 +6,7 @@ import (
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/values"
 )
 
 // load waits for a slot, runs the loader for flights, stores what it gives, and lands them.
@@ -145,7 +146,9 @@ func (c *Cache[K, V]) adopt(key K, claim *tier.Claim) *entry[V] {
 	}
 	var e *entry[V]
 	if err == nil {
-		e, err = c.newEntry(key, data, h.absent, h.tags)
+		e, err = c.newEntry(key, h.absent, h.tags, func(held *values.Held[V]) (int, error) {
+			return len(data), c.keeper.Restore(held, data, c.keeper.Fingerprint)
+		})
 	}
 	if err != nil {
 		c.counters.codecErrors.Add(1)

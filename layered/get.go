@@ -29,9 +29,9 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 	c.counters.reads[fromL1].Inc()
 	switch {
 	case c.flat:
-		return e.value, nil
+		return e.held.Value, nil
 	case c.opts.Clone != nil:
-		return c.opts.Clone(e.value), nil
+		return c.opts.Clone(e.held.Value), nil
 	}
 	return c.handOut(e, nil)
 }
@@ -197,14 +197,8 @@ func (c *Cache[K, V]) handOut(e *entry[V], err error) (value V, _ error) {
 		return value, err
 	case e.absent:
 		return value, c.errs.absent
-	case c.flat:
-		return e.value, nil
-	case c.opts.Clone != nil:
-		return c.opts.Clone(e.value), nil
-	case c.plan.Clone != nil:
-		return c.plan.Clone(&e.value), nil
 	}
-	if value, err = c.opts.Codec.Unmarshal([]byte(e.encoded)); err != nil {
+	if value, err = c.keeper.Copy(&e.held); err != nil {
 		return value, wrap(c.opts.Name, err)
 	}
 	return value, nil

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.com/layercache/internal/tier"
-	"example.com/layercache/internal/values"
 )
 
 // Options configures a [Cache]. Name and TTL are required.
@@ -103,17 +102,6 @@ type Store interface {
 	Open(tier.Config) (tier.Tier, error)
 }
 
-// A Codec turns values into stored bytes and back. It must be safe for
-// concurrent use. The cache only reads what Marshal returns, and gives Unmarshal
-// bytes that it may keep. Bytes that fail to decode are a miss.
-type Codec[V any] interface {
-	Marshal(V) ([]byte, error)
-	Unmarshal([]byte) (V, error)
-}
-
-// JSON returns a codec that stores values as JSON.
-func JSON[V any]() Codec[V] { return values.JSON[V]() }
-
 func (o Options[K, V]) validate() error {
 	switch {
 	case o.Name == "":
@@ -156,9 +144,6 @@ func (o Options[K, V]) withDefaults() Options[K, V] {
 	o.LoadTimeout = cmp.Or(o.LoadTimeout, 30*time.Second)
 	o.MaxLoads = cmp.Or(o.MaxLoads, 32)
 	o.Logger = cmp.Or(o.Logger, slog.Default()).With("cache", o.Name)
-	if o.Codec == nil {
-		o.Codec = values.CBOR[V]()
-	}
 	return o
 }
 

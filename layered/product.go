@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/values"
 )
 
 // maxValueBytes is the largest encoded value that is stored.
@@ -21,6 +22,8 @@ type product[V any] struct {
 	ttl   time.Duration // 0 or less if it must not be stored
 	err   error
 	leave residue
+
+	refused error // why the value cannot be stored, for Set to return
 }
 
 func failures[V any](n int, err error) []product[V] {
@@ -66,18 +69,19 @@ func (c *Cache[K, V]) prepare(key K, value V, present bool) (p product[V]) {
 		if c.opts.Tags != nil {
 			tags = tier.HashTags(c.opts.Tags(key, value))
 		}
-		p.data, p.err = c.opts.Codec.Marshal(value)
 	}
-	if p.err == nil {
-		data := p.data
-		if c.ownCodec { // it may share memory with the value that it encodes, or change what it decodes
-			p.data, data = slices.Clone(data), slices.Clone(data)
-		}
-		p.entry, p.err = c.newEntry(key, data, !present, tags)
-	}
+	p.entry, p.err = c.newEntry(key, !present, tags, func(held *values.Held[V]) (_ int, err error) {
+		p.data, err = c.keeper.Keep(held, value)
+		return len(p.data), err
+	})
 	if p.err != nil {
 		c.counters.codecErrors.Add(1)
-		return product[V]{err: wrap(c.opts.Name, fmt.Errorf("encoding a value: %w", p.err))}
+		p.refused = wrap(c.opts.Name, fmt.Errorf("encoding a value: %w", p.err))
+		if !errors.Is(p.err, values.ErrInexact) {
+			return product[V]{err: p.refused, refused: p.refused}
+		}
+		c.warnInexact.Do(func() { c.opts.Logger.Warn("layered: a value is returned but not stored", "error", p.err) })
+		p.err, p.ttl = nil, 0
 	}
 	if len(p.data) > maxValueBytes {
 		c.counters.oversized.Add(1)

@@ -57,7 +57,7 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 		return wrap(c.opts.Name, err)
 	}
 	p := c.prepare(key, value, true)
-	if len(p.data) > maxValueBytes {
+	if p.err = p.refused; len(p.data) > maxValueBytes {
 		p.err = wrap(c.opts.Name, fmt.Errorf("a value of %d bytes is over the limit of 16 MiB", len(p.data)))
 	}
 	inv := tier.Invalidation{Keys: []string{id}}
