@@ -9,20 +9,22 @@ import (
 	"unsafe"
 )
 
-// bookkeepingBytes is the mean heap that an entry takes beside its node: index
-// slots, Ristretto's two maps and frequency sketch, and the history.
-const bookkeepingBytes = 376
+// bookkeepingBytes is the mean heap that an entry of a full cache takes beside
+// its node: the index, Ristretto's maps and frequency sketch, and the history.
+const bookkeepingBytes = 96
 
-// A node is one entry. Replacing a value makes a new node.
+// A node is one entry. Replacing a value makes a new node. What a hit reads
+// comes first.
 type node[K comparable, V any] struct {
+	hash     uint64
 	hits     atomic.Uint32 // uses not yet reported to Ristretto, up to maxHits
+	segment  segment       // under Cache.mu
 	repeated bool          // the key was set or used more than once; under Cache.mu
 	key      K
 	value    V
 
-	hash       uint64
 	cost       int64
-	prev, next *node[K, V] // neighbours in the window, nil outside it; under Cache.mu
+	prev, next *node[K, V] // neighbours in its segment, nil once removed; under Cache.mu
 }
 
 // Stats is a snapshot of a cache's figures.
@@ -36,26 +38,24 @@ type Stats struct {
 // concurrent use.
 type Cache[K comparable, V any] struct {
 	seed     maphash.Seed
-	index    index[K, V] // written under mu
 	maxBytes int64
-	overhead int64 // an entry's cost before its extra bytes
-
-	_ [64]byte // keeps writers off the cache lines that Get reads
+	overhead int64       // an entry's cost before its extra bytes
+	index    index[K, V] // written under mu
 
 	// settling is held by the one writer that deals with Ristretto. It is
 	// taken before mu.
 	settling sync.Mutex
-	main     *store[K, V] // nil until the window first overflows
+	store    *store[K, V] // nil until the first entry is put on probation
 
 	// mu is never held while Ristretto or the caller's code runs.
-	mu      sync.Mutex
-	closed  bool
-	stats   Stats
-	window  window[K, V]
-	hand    hand
-	uses    []uint64               // hashes to report to Ristretto, up to maxUses
-	pending map[uint64]*node[K, V] // changes to send to Ristretto; nil deletes
-	backlog int64                  // cost of the old nodes that Ristretto holds until then
+	mu       sync.Mutex
+	closed   bool
+	stats    Stats
+	segments [segmentCount]queue[K, V]
+	history  history
+	uses     []uint64               // hashes to report to Ristretto, up to maxUses
+	pending  map[uint64]*node[K, V] // changes to send to Ristretto; nil deletes
+	backlog  int64                  // cost of the old nodes that Ristretto holds until then
 }
 
 // New returns an empty cache that holds up to maxBytes, overhead included.
@@ -70,24 +70,24 @@ func New[K comparable, V any](maxBytes int64) (*Cache[K, V], error) {
 		seed:     maphash.MakeSeed(),
 		maxBytes: maxBytes,
 		overhead: int64(nodeBytes) + bookkeepingBytes,
-		window:   newWindow[K, V](maxBytes),
+		history:  newHistory(maxBytes),
 		pending:  map[uint64]*node[K, V]{},
 	}
 	c.index.reset()
 	return c, nil
 }
 
-// hash is never zero, which the index keeps for free slots. The bit that it
-// gives up is clear of those that pick slots here and counters in Ristretto.
-// To writers, keys with one hash are one key: each displaces the other.
+// hash identifies key to the index and to Ristretto. To writers, keys with one
+// hash are one key, and each displaces the other. Readers compare the keys.
 func (c *Cache[K, V]) hash(key K) uint64 {
-	return maphash.Comparable(c.seed, key) | 1<<31
+	return maphash.Comparable(c.seed, key)
 }
 
 // Get returns the value for key, or nil. The result points at the stored copy,
 // which never changes and which the caller must not change.
 func (c *Cache[K, V]) Get(key K) *V {
-	n := c.index.get(c.hash(key))
+	hash := c.hash(key)
+	n, _, _ := c.index.table(hash).find(hash) // index.get is too large to be inlined
 	if n == nil || n.key != key {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (c *Cache[K, V]) DeleteFunc(del func(K, *V) bool) {
 	for n := range c.index.all() {
 		if del(n.key, &n.value) {
 			c.mu.Lock()
-			if c.holds(n) {
+			if n.held() {
 				c.remove(n)
 			}
 			c.unlockAndSettle(nil)
@@ -161,41 +161,44 @@ func (c *Cache[K, V]) Stats() Stats {
 func (c *Cache[K, V]) Close() {
 	c.settling.Lock()
 	defer c.settling.Unlock()
-	c.main.close()
-	c.main = nil
+	c.store.close()
+	c.store = nil
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.closed = true
 	c.index.reset()
-	c.window, c.uses, c.pending, c.backlog = window[K, V]{}, nil, nil, 0
+	for i := range c.segments {
+		for q := &c.segments[i]; q.oldest != nil; {
+			q.remove(q.oldest)
+		}
+	}
+	c.history, c.uses, c.pending, c.backlog = history{}, nil, nil, 0
 	c.stats = Stats{Evictions: c.stats.Evictions}
 }
 
-// holds reports whether n is its key's current node.
-func (c *Cache[K, V]) holds(n *node[K, V]) bool {
-	return c.index.get(n.hash) == n
-}
+// held reports whether n is still its key's node. The caller holds Cache.mu.
+func (n *node[K, V]) held() bool { return n.next != nil }
 
 // insert makes n visible, in the place of its key's old node if there is one.
 func (c *Cache[K, V]) insert(n *node[K, V]) {
-	if old := c.index.get(n.hash); old == nil {
-		c.window.welcome(n)
-	} else {
-		n.hits.Store(old.hits.Load())
-		n.repeated = true
-		if old.inWindow() {
-			c.window.insertAfter(old, n)
-		}
-		c.retire(old, n)
-	}
-	c.index.put(n.hash, n)
 	c.stats.Entries++
 	c.stats.Bytes += n.cost
+	old := c.index.put(n)
+	if old == nil {
+		n.segment, n.repeated = window, c.history.arrive(n.hash, n.cost)
+		c.segments[window].push(n)
+		return
+	}
+	n.hits.Store(old.hits.Load())
+	n.segment, n.repeated = old.segment, true
+	c.segments[old.segment].replace(old, n)
+	c.retire(old, n)
 }
 
 func (c *Cache[K, V]) remove(n *node[K, V]) {
-	c.index.put(n.hash, nil)
+	c.index.remove(n)
+	c.segments[n.segment].remove(n)
 	c.retire(n, nil)
 }
 
@@ -204,10 +207,15 @@ func (c *Cache[K, V]) remove(n *node[K, V]) {
 func (c *Cache[K, V]) retire(old, successor *node[K, V]) {
 	c.stats.Entries--
 	c.stats.Bytes -= old.cost
-	if old.inWindow() {
-		c.window.remove(old)
-		return
+	if old.segment == probation {
+		c.pending[old.hash] = successor
+		c.backlog += old.cost
 	}
-	c.pending[old.hash] = successor
-	c.backlog += old.cost
+}
+
+// move puts n at the back of a segment. It does not tell Ristretto.
+func (c *Cache[K, V]) move(n *node[K, V], to segment) {
+	c.segments[n.segment].remove(n)
+	n.segment = to
+	c.segments[to].push(n)
 }

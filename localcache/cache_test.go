@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 
@@ -152,13 +153,64 @@ func TestHitRatio(t *testing.T) {
 	}
 }
 
-func TestHeapLevelsOff(t *testing.T) {
-	heap := func() int64 {
-		var m runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&m)
-		return int64(m.HeapAlloc)
+// A cache of a few large entries has little room for Ristretto to work in.
+func TestFollowsChangingKeys(t *testing.T) {
+	for _, capacity := range []int{4, 10, 50, 1000} {
+		c, hot := newCache[int, int](t, int64(capacity)<<20), capacity/2
+		for phase := range 6 {
+			hits := 0
+			for i := range 40 * hot {
+				if read(c, phase*hot+i%hot, 1<<20) && i >= 30*hot {
+					hits++
+				}
+			}
+			if hits < 9*hot {
+				t.Errorf("capacity %d, phase %d: %d of the last %d reads hit", capacity, phase, hits, 10*hot)
+			}
+		}
 	}
+}
+
+func TestSetIntoFullCacheAllocatesOnlyTheEntry(t *testing.T) {
+	c, key := newCache[int, int](t, 1<<20), 0
+	setMany := func() {
+		for range 10_000 {
+			c.Set(key, key, 400)
+			key++
+		}
+	}
+	if n := testing.AllocsPerRun(3, setMany); n > 10_200 {
+		t.Errorf("%v allocations in 10,000 writes", n)
+	}
+}
+
+func heap() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
+
+func TestChargeMatchesHeap(t *testing.T) {
+	const maxBytes = 8 << 20
+	before, c := heap(), newCache[int, int](t, maxBytes)
+	rng := rand.New(rand.NewPCG(1, 1))
+	for _, stage := range []struct {
+		name        string
+		reads       int
+		least, most int64 // bytes of heap for each entry
+	}{{"half full", 25_000, 70, 100}, {"full", 400_000, 135, 185}} {
+		for range stage.reads {
+			read(c, rng.IntN(150_000), 0)
+		}
+		used, s := heap()-before, c.Stats()
+		if each := used / int64(s.Entries); each < stage.least || each > stage.most || used > s.Bytes*115/100 {
+			t.Errorf("%s: %d bytes of heap for each entry of %+v", stage.name, each, s)
+		}
+	}
+}
+
+func TestHeapLevelsOff(t *testing.T) {
 	const maxBytes = 4 << 20
 	c, before := newCache[int, int](t, maxBytes), heap()
 	for key := range 200_000 {
@@ -174,6 +226,36 @@ func TestHeapLevelsOff(t *testing.T) {
 	if used := heap() - before; used > maxBytes/10 {
 		t.Errorf("%d bytes of heap after Close", used)
 	}
+}
+
+// The index grows, overflows and shrinks around keys that stay.
+func TestReadersNeverMissKeysThatStay(t *testing.T) {
+	const staying = 500
+	c := newCache[int, int](t, 1<<30)
+	for key := range staying {
+		c.Set(key, key, 0)
+	}
+	var done atomic.Bool
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for key := 0; !done.Load(); key = (key + 1) % staying {
+			if got := c.Get(key); got == nil || *got != key {
+				t.Errorf("key %d: got %v", key, got)
+				return
+			}
+		}
+	})
+	for range 10 {
+		for i := range 5000 {
+			c.Set(staying+i, 0, 0)
+			c.Set(i%staying, i%staying, 0)
+		}
+		for i := range 5000 {
+			c.Delete(staying + i)
+		}
+	}
+	done.Store(true)
+	reader.Wait()
 }
 
 // Each writer owns its keys, so it knows what a read may return.

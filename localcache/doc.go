@@ -8,23 +8,39 @@
 // An index of all entries alone decides what Get sees, so Ristretto's queued
 // writes never show. A hit only raises a small counter on its entry.
 //
-// A new entry waits in a window for as long as it keeps being used. Then it is
-// offered to Ristretto, the main store, which admits and evicts by frequency.
-// A full cache does not offer a key that it has seen only once. The window
-// grows when keys that it lost come back, and shrinks when keys that Ristretto
-// evicted do.
+// Each entry is in one of the three segments of a W-TinyLFU cache:
+//
+//   - The window holds a new entry for as long as it keeps being used. It grows
+//     when keys that it lost come back, and shrinks when evicted keys do.
+//   - Probation is a Ristretto cache, with an eighth of the remaining room.
+//     Entries that leave the window are offered to it.
+//   - The protected segment has the rest. It takes entries that are hit on
+//     probation, and sends back those that have gone longest without a hit.
+//     While it has room, it also takes entries straight from the window.
+//
+// # What Ristretto does
+//
+// Ristretto counts how often keys are used. By those counts it admits or rejects
+// each entry that is offered to it, and picks the entries to evict for it. It
+// does not serve reads, and it holds only the entries on probation, because a
+// place in its maps costs over 100 bytes.
+//
+// The cache drops an entry without asking Ristretto in two cases. A full cache
+// does not offer a key that it has seen only once. And since Ristretto evicts
+// only to admit, the cache makes room itself for a large or grown entry that
+// needs it at once.
 //
 // Writers do this work, one at a time and about once in 64 writes: the writer
 // hands Ristretto a batch and waits for the verdicts while the others carry on.
-// Ristretto evicts only to admit, so when a large or grown entry needs room at
-// once, the cache picks the entries to drop itself.
 //
 // # Memory
 //
 // An entry costs its key and value, the extra bytes passed to Set, and about
-// 400 bytes of overhead. Concurrent writers may overrun the budget by a
-// sixteenth, plus one entry each; then Set waits for the batch in progress.
+// 140 bytes of overhead, half of which is spent only once Ristretto has started.
+// Concurrent writers may overrun the budget by a sixteenth, plus one entry each;
+// then Set waits for the batch in progress.
 //
-// Ristretto starts when the cache is a tenth full. It takes two goroutines,
-// which Close ends, and about 300 KiB outside the budget.
+// Ristretto starts when the protected segment is full, which is at nearly nine
+// tenths of the budget, or sooner if entries are very large. It takes two
+// goroutines, which Close ends, and about 500 KiB outside the budget.
 package localcache

@@ -2,41 +2,47 @@ package localcache
 
 import "fmt"
 
-// Check reports whether the index, the window, Ristretto and the figures of an
+// Check reports whether the index, the segments, Ristretto and the figures of an
 // idle cache disagree.
 func (c *Cache[K, V]) Check() error {
-	var entries int
-	var bytes, windowBytes int64
-	inMain := map[uint64]*node[K, V]{}
-	if c.main != nil {
-		c.main.cache.IterValues(func(n *node[K, V]) bool {
-			inMain[n.hash] = n
+	inRistretto := map[uint64]*node[K, V]{}
+	if c.store != nil {
+		c.store.cache.IterValues(func(n *node[K, V]) bool {
+			inRistretto[n.hash] = n
 			return false
 		})
 	}
 	for hash, n := range c.pending {
-		if inMain[hash] = n; n == nil {
-			delete(inMain, hash)
+		if inRistretto[hash] = n; n == nil {
+			delete(inRistretto, hash)
 		}
 	}
-	for n := range c.index.all() {
-		entries++
-		bytes += n.cost
-		switch {
-		case n.inWindow():
-			windowBytes += n.cost
-		case inMain[n.hash] == n:
-			delete(inMain, n.hash)
-		default:
-			return fmt.Errorf("%v is in neither the window nor Ristretto", n.key)
+	found := Stats{Evictions: c.stats.Evictions}
+	for s := range segmentCount {
+		before := found.Bytes
+		for n := range c.segments[s].all {
+			if n.segment != s || c.index.get(n.hash) != n || (inRistretto[n.hash] == n) != (s == probation) {
+				return fmt.Errorf("%v does not belong in segment %d", n.key, s)
+			}
+			if s == probation {
+				delete(inRistretto, n.hash)
+			}
+			found.Entries++
+			found.Bytes += n.cost
+		}
+		if got, want := found.Bytes-before, c.segments[s].bytes; got != want {
+			return fmt.Errorf("found %d bytes in segment %d, recorded %d", got, s, want)
 		}
 	}
-	if len(inMain) > 0 {
-		return fmt.Errorf("%d stray nodes in Ristretto", len(inMain))
+	if len(inRistretto) > 0 {
+		return fmt.Errorf("%d stray nodes in Ristretto", len(inRistretto))
 	}
-	if entries != c.stats.Entries || bytes != c.stats.Bytes || windowBytes != c.window.bytes {
-		return fmt.Errorf("found %d entries, %d bytes, %d in the window; recorded %+v, %d",
-			entries, bytes, windowBytes, c.stats, c.window.bytes)
+	indexed := 0
+	for range c.index.all() {
+		indexed++
+	}
+	if found != c.stats || indexed != found.Entries {
+		return fmt.Errorf("found %+v, and %d entries in the index; recorded %+v", found, indexed, c.stats)
 	}
 	return nil
 }

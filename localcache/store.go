@@ -1,15 +1,18 @@
 package localcache
 
 import (
+	"math"
 	"runtime"
 
 	"github.com/dgraph-io/ristretto/v2"
 )
 
 const (
-	// countersPerEntry sizes Ristretto's frequency sketch, and is also how many
-	// uses per entry pass before it halves the counts.
-	countersPerEntry = 24
+	// countersPerEntry sizes Ristretto's frequency sketch, before rounding.
+	countersPerEntry = 10
+	// The first entries of capacity get extra counters, which cost little in
+	// all and raise a small cache's hit ratio by about half a point.
+	firstEntries, extraCounters = 512, 24
 	// usesPerBuffer is how many uses Ristretto gathers before it counts them.
 	usesPerBuffer = 128
 	// maxUses is what one batch may report: Ristretto queues three buffers and
@@ -26,6 +29,16 @@ type store[K comparable, V any] struct {
 	rejected, evicted []*node[K, V]
 }
 
+// numCounters sizes the sketch for so many entries. Ristretto rounds both the
+// sketch and the Bloom filter before it up to a power of two, and 13/16 of one
+// is about the most that does not double the filter. The result is also how many
+// uses pass before Ristretto halves the counts.
+func numCounters(capacity int) int64 {
+	wanted := capacity*countersPerEntry + min(capacity, firstEntries)*extraCounters
+	nearestPower := math.Exp2(math.Round(math.Log2(float64(wanted))))
+	return int64(nearestPower) / 16 * 13
+}
+
 func newStore[K comparable, V any](capacity int) *store[K, V] {
 	collect := func(list *[]*node[K, V]) func(*ristretto.Item[*node[K, V]]) {
 		return func(item *ristretto.Item[*node[K, V]]) {
@@ -37,7 +50,7 @@ func newStore[K comparable, V any](capacity int) *store[K, V] {
 	s := &store[K, V]{capacity: capacity}
 	var err error
 	s.cache, err = ristretto.NewCache(&ristretto.Config[uint64, *node[K, V]]{
-		NumCounters:        int64(capacity) * countersPerEntry,
+		NumCounters:        numCounters(capacity),
 		MaxCost:            1, // each batch brings its own
 		BufferItems:        usesPerBuffer,
 		IgnoreInternalCost: true,

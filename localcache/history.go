@@ -1,0 +1,72 @@
+package localcache
+
+const (
+	// The window's share of the cache, in percent: at first, at least, at most.
+	startWindow, minWindow, maxWindow = 10, 1, 90
+	// A returning key moves the window's target by these multiples of its cost.
+	// Leaning to Ristretto keeps a loop just over the cache's size from
+	// turning the cache into an LRU, which would miss every time.
+	growStep, shrinkStep = 2, 3
+	// seenPerEntry is how many new keys are remembered, per entry of capacity.
+	seenPerEntry = 4
+	// entriesPerGhost sets how far back each kind of loss is remembered. Both
+	// reach equally far, so their returns weigh a larger window against a
+	// larger rest of the cache.
+	entriesPerGhost = 10
+)
+
+// A history remembers keys that the cache has had, and sizes the window by
+// those that come back. It remembers nothing until resize is called.
+type history struct {
+	target, floor, ceiling int64 // the window's size in bytes, and its bounds
+
+	seen     ghosts // keys lately added
+	rejected ghosts // keys that lately left the window and were not admitted
+	evicted  ghosts // keys that Ristretto lately evicted
+}
+
+func newHistory(maxBytes int64) history {
+	share := func(percent float64) int64 { return max(int64(float64(maxBytes)*percent/100), 1) }
+	return history{target: share(startWindow), floor: share(minWindow), ceiling: share(maxWindow)}
+}
+
+// resize forgets all keys, and makes room for those of a cache of so many entries.
+func (h *history) resize(entries int) {
+	h.seen = make(ghosts, entries*seenPerEntry)
+	h.rejected = make(ghosts, entries/entriesPerGhost)
+	h.evicted = make(ghosts, entries/entriesPerGhost)
+}
+
+// arrive notes a key that the cache lacked, and reports whether it was here before.
+func (h *history) arrive(hash uint64, cost int64) (seen bool) {
+	if h.rejected.take(hash) {
+		h.target = min(h.target+growStep*cost, h.ceiling)
+	}
+	if h.evicted.take(hash) {
+		h.target = max(h.target-shrinkStep*cost, h.floor)
+	}
+	seen = h.seen.take(hash)
+	h.seen.add(hash)
+	return seen
+}
+
+// ghosts remembers about as many hashes as its length, by 16 bits of each.
+// Each new one overwrites whichever shares its place.
+type ghosts []uint16
+
+func (g ghosts) place(hash uint64) uint64 { return hash >> 32 * uint64(len(g)) >> 32 }
+
+func (g ghosts) add(hash uint64) {
+	if len(g) > 0 {
+		g[g.place(hash)] = uint16(hash)
+	}
+}
+
+// take reports whether g has hash, and forgets it.
+func (g ghosts) take(hash uint64) bool {
+	if len(g) == 0 || g[g.place(hash)] != uint16(hash) {
+		return false
+	}
+	g[g.place(hash)] = 0
+	return true
+}
