@@ -11,7 +11,7 @@ import (
 
 // bookkeepingBytes is the mean heap that an entry of a full cache takes beside
 // its node: the index, Ristretto's maps and frequency sketch, and the history.
-const bookkeepingBytes = 96
+const bookkeepingBytes = 104
 
 // A node is one entry. Replacing a value makes a new node. What a hit reads
 // comes first.
@@ -20,6 +20,7 @@ type node[K comparable, V any] struct {
 	hits     atomic.Uint32 // uses not yet reported to Ristretto, up to maxHits
 	segment  segment       // under Cache.mu
 	repeated bool          // the key was set or used more than once; under Cache.mu
+	proven   bool          // the key has been in the protected segment; under Cache.mu
 	key      K
 	value    V
 
@@ -191,7 +192,7 @@ func (c *Cache[K, V]) insert(n *node[K, V]) {
 		return
 	}
 	n.hits.Store(old.hits.Load())
-	n.segment, n.repeated = old.segment, true
+	n.segment, n.repeated, n.proven = old.segment, true, old.proven
 	c.segments[old.segment].replace(old, n)
 	c.retire(old, n)
 }
@@ -216,6 +217,6 @@ func (c *Cache[K, V]) retire(old, successor *node[K, V]) {
 // move puts n at the back of a segment. It does not tell Ristretto.
 func (c *Cache[K, V]) move(n *node[K, V], to segment) {
 	c.segments[n.segment].remove(n)
-	n.segment = to
+	n.segment, n.proven = to, n.proven || to == protected
 	c.segments[to].push(n)
 }

@@ -155,7 +155,7 @@ func TestHitRatio(t *testing.T) {
 
 // A cache of a few large entries has little room for Ristretto to work in.
 func TestFollowsChangingKeys(t *testing.T) {
-	for _, capacity := range []int{4, 10, 50, 1000} {
+	for _, capacity := range []int{3, 4, 5, 7, 10, 20, 50, 1000} {
 		c, hot := newCache[int, int](t, int64(capacity)<<20), capacity/2
 		for phase := range 6 {
 			hits := 0
@@ -199,7 +199,7 @@ func TestChargeMatchesHeap(t *testing.T) {
 		name        string
 		reads       int
 		least, most int64 // bytes of heap for each entry
-	}{{"half full", 25_000, 70, 100}, {"full", 400_000, 135, 185}} {
+	}{{"half full", 25_000, 70, 100}, {"full", 400_000, 140, 195}} {
 		for range stage.reads {
 			read(c, rng.IntN(150_000), 0)
 		}

@@ -11,8 +11,8 @@
 // Each entry is in one of the three segments of a W-TinyLFU cache:
 //
 //   - The window holds a new entry for as long as it keeps being used. It grows
-//     when keys that it lost come back, and shrinks when evicted keys do.
-//   - Probation is a Ristretto cache, with an eighth of the remaining room.
+//     when lost newcomers come back, and shrinks when once-protected keys do.
+//   - Probation is a Ristretto cache, with a fifth of the remaining room.
 //     Entries that leave the window are offered to it.
 //   - The protected segment has the rest. It takes entries that are hit on
 //     probation, and sends back those that have gone longest without a hit.
@@ -36,11 +36,11 @@
 // # Memory
 //
 // An entry costs its key and value, the extra bytes passed to Set, and about
-// 140 bytes of overhead, half of which is spent only once Ristretto has started.
+// 150 bytes of overhead, half of which is spent only once Ristretto has started.
 // Concurrent writers may overrun the budget by a sixteenth, plus one entry each;
 // then Set waits for the batch in progress.
 //
-// Ristretto starts when the protected segment is full, which is at nearly nine
-// tenths of the budget, or sooner if entries are very large. It takes two
+// Ristretto starts when the protected segment is full, which is at about four
+// fifths of the budget, or sooner if entries are very large. It takes two
 // goroutines, which Close ends, and about 500 KiB outside the budget.
 package localcache

@@ -4,7 +4,7 @@ const (
 	// The window's share of the cache, in percent: at first, at least, at most.
 	startWindow, minWindow, maxWindow = 10, 1, 90
 	// A returning key moves the window's target by these multiples of its cost.
-	// Leaning to Ristretto keeps a loop just over the cache's size from
+	// Leaning to a small window keeps a loop just over the cache's size from
 	// turning the cache into an LRU, which would miss every time.
 	growStep, shrinkStep = 2, 3
 	// seenPerEntry is how many new keys are remembered, per entry of capacity.
@@ -21,8 +21,8 @@ type history struct {
 	target, floor, ceiling int64 // the window's size in bytes, and its bounds
 
 	seen     ghosts // keys lately added
-	rejected ghosts // keys that lately left the window and were not admitted
-	evicted  ghosts // keys that Ristretto lately evicted
+	rejected ghosts // keys lately lost that had never been protected
+	evicted  ghosts // keys lately lost that had been
 }
 
 func newHistory(maxBytes int64) history {
@@ -48,6 +48,17 @@ func (h *history) arrive(hash uint64, cost int64) (seen bool) {
 	seen = h.seen.take(hash)
 	h.seen.add(hash)
 	return seen
+}
+
+// lose notes a key that was dropped for want of room. If a key that was never
+// protected comes back, a longer stay in the window would have saved it. If a
+// proven one does, a larger protected segment would have.
+func (h *history) lose(hash uint64, proven bool) {
+	if proven {
+		h.evicted.add(hash)
+	} else {
+		h.rejected.add(hash)
+	}
 }
 
 // ghosts remembers about as many hashes as its length, by 16 bits of each.

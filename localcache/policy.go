@@ -16,7 +16,7 @@ const (
 	overrunDivisor = 16
 	// probationDivisor gives probation's part of what the window leaves. Only its
 	// entries pay for a place in Ristretto's maps, of over 100 bytes each.
-	probationDivisor = 8
+	probationDivisor = 5
 	// minRivals widens probation for large entries, to hold so many like the one on offer.
 	minRivals = 4
 	// minCapacity is the fewest entries that the sketch and history are sized for.

@@ -26,6 +26,10 @@ func (r *round[K, V]) drainWindow() bool {
 	goal := min(r.history.target, w.bytes-(r.stats.Bytes+r.headroom-r.maxBytes))
 	moved := 0
 	for n := r.leaver(goal); n != nil && moved < roundEntries; n = r.leaver(goal) {
+		if n.cost > r.mainBytes() && w.bytes <= r.history.target {
+			// Ristretto would reject n unjudged, and keep the room that the window is owed.
+			break
+		}
 		if r.spares(n) {
 			r.requeue(n, window)
 			continue
@@ -48,7 +52,7 @@ func (r *round[K, V]) leaveWindow(n *node[K, V]) {
 		// The rows of Ristretto's sketch all collide together, so it would
 		// admit, and keep, any stray key that shares a hot key's counter.
 		r.report(n.hash, 1)
-		r.history.rejected.add(n.hash)
+		r.history.lose(n.hash, n.proven)
 		r.evict(n)
 	default:
 		r.move(n, probation)
@@ -128,22 +132,22 @@ func (r *round[K, V]) exchange(lenient bool) {
 		r.report(hash, 1)
 	}
 	for _, n := range rejected {
-		r.takeBack(n, r.history.rejected, false)
+		r.takeBack(n, false)
 	}
 	for _, n := range evicted {
-		r.takeBack(n, r.history.evicted, lenient)
+		r.takeBack(n, lenient)
 	}
 }
 
 // takeBack deals with a node that Ristretto gave up.
-func (r *round[K, V]) takeBack(n *node[K, V], lost ghosts, lenient bool) {
+func (r *round[K, V]) takeBack(n *node[K, V], lenient bool) {
 	if !n.held() {
 		return // replaced or deleted meanwhile, which is pending
 	}
 	spared := n == r.fresh || lenient && r.spares(n)
 	r.requeue(n, window) // even to evict it: from the window, Ristretto need not be told
 	if !spared {
-		lost.add(n.hash)
+		r.history.lose(n.hash, n.proven)
 		r.evict(n)
 	}
 }

@@ -3,6 +3,7 @@ package localcache
 import (
 	"math"
 	"runtime"
+	"slices"
 
 	"github.com/dgraph-io/ristretto/v2"
 )
@@ -84,7 +85,11 @@ func (s *store[K, V]) apply(batch map[uint64]*node[K, V], uses []uint64, maxByte
 	}
 	s.cache.Wait()
 	rejected, evicted, s.rejected, s.evicted = s.rejected, s.evicted, nil, nil
-	return rejected, evicted
+	// A node can be evicted early in the batch and admitted again later in it.
+	return rejected, slices.DeleteFunc(evicted, func(n *node[K, V]) bool {
+		_, present := s.cache.GetTTL(n.hash) // unlike Get, this counts no use
+		return present
+	})
 }
 
 func (s *store[K, V]) close() {
