@@ -3,6 +3,7 @@ package bench
 import (
 	"encoding/json"
 	"reflect"
+	"slices"
 	"testing"
 
 	"example.com/layercache/internal/redistest"
@@ -15,7 +16,7 @@ func TestPeersReturnWhatWasLoaded(t *testing.T) {
 	for _, name := range everyPeer {
 		t.Run(name, func(t *testing.T) {
 			s := setup[string, fullShop]{table: newTable(20, fullShops)}
-			if name != "otter" && (haveRedis() || name == "rueidis" || name == "go-redis") {
+			if name != "otter" && (haveRedis() || slices.Contains([]string{"rueidis", "go-redis-csc", "go-redis"}, name)) {
 				s.redis = loopback(t)
 			}
 			read := func(from string, c cache[string, fullShop]) {
@@ -42,6 +43,9 @@ func TestPeersReturnWhatWasLoaded(t *testing.T) {
 			defer second.close()
 			read("Redis", second)
 			read("L1", second)
+			if name != "go-redis" {
+				warm(t, s.redis, s.table, second) // fails if the peer's L1 is off
+			}
 			noError(t, second.del(t.Context(), s.table.keys[0]))
 			redistest.Await(t, "a deleted key to load again", func() bool {
 				readAll(t, s.table, second)

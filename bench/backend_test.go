@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"strconv"
@@ -108,20 +111,53 @@ func (r *backend) keys(tb testing.TB) (total int64) {
 	return total
 }
 
-// stat sums fields of INFO over the nodes.
-func (r *backend) stat(tb testing.TB, fields ...string) (total int64) {
+// info sums fields of INFO over the nodes.
+func (r *backend) info(tb testing.TB, fields ...string) (total float64) {
 	r.each(func(node *redis.Client) {
 		info, err := node.Info(tb.Context()).Result()
 		noError(tb, err)
 		for _, field := range fields {
 			_, rest, _ := strings.Cut(info, "\n"+field+":")
 			value, _, _ := strings.Cut(rest, "\r")
-			n, err := strconv.ParseInt(value, 10, 64)
+			n, err := strconv.ParseFloat(value, 64)
 			noError(tb, err)
 			total += n
 		}
 	})
 	return total
+}
+
+// stat is info for fields that count.
+func (r *backend) stat(tb testing.TB, fields ...string) int64 { return int64(r.info(tb, fields...)) }
+
+// cpu is the processor time that the nodes have used.
+func (r *backend) cpu(tb testing.TB) time.Duration {
+	return time.Duration(r.info(tb, "used_cpu_sys", "used_cpu_user") * float64(time.Second))
+}
+
+// monitor watches a single server for a time. It counts the commands that
+// clients sent, and those that their scripts ran, which INFO does not tell apart.
+func (r *backend) monitor(tb testing.TB, d time.Duration) (sent, scripted int64) {
+	conn, err := new(net.Dialer).DialContext(tb.Context(), "tcp", r.addrs[0])
+	noError(tb, err)
+	defer conn.Close()
+	_, err = conn.Write([]byte("MONITOR\r\n"))
+	noError(tb, errors.Join(err, conn.SetReadDeadline(time.Now().Add(d))))
+	lines := bufio.NewScanner(conn)
+	if !lines.Scan() || lines.Text() != "+OK" {
+		tb.Fatalf("MONITOR: %q, %v", lines.Text(), lines.Err())
+	}
+	for lines.Scan() {
+		if source, _, _ := strings.Cut(lines.Text(), "]"); strings.HasSuffix(source, " lua") {
+			scripted++
+		} else {
+			sent++
+		}
+	}
+	if !errors.Is(lines.Err(), os.ErrDeadlineExceeded) {
+		tb.Fatal("MONITOR ended early: ", lines.Err())
+	}
+	return sent, scripted
 }
 
 // lookups counts reads of keys, those that scripts make too.

@@ -32,9 +32,10 @@ type workload struct {
 	// the shared counter and the clock out of calls that last nanoseconds.
 	chunk int
 
-	ignore        func(n int) bool // calls that p99 leaves out
-	before, after func()           // around each round, not timed
-	drain         func()           // ends each round, timed
+	decorate      func(context.Context) context.Context // each caller's context
+	ignore        func(n int) bool                      // calls that p99 leaves out
+	before, after func()                                // around each round, not timed
+	drain         func()                                // ends each round, timed
 }
 
 // run makes one round of calls, numbered from first, and returns their timings.
@@ -48,6 +49,9 @@ func (w *workload) run(tb testing.TB, first int) []time.Duration {
 		callers.Go(func() (err error) {
 			ctx, cancel := context.WithCancel(tb.Context()) // as a server gives each request
 			defer cancel()
+			if w.decorate != nil {
+				ctx = w.decorate(ctx)
+			}
 			for call := w.call; err == nil; {
 				c := int(next.Add(1)) - 1
 				if c >= len(took) {
@@ -106,15 +110,51 @@ func (w *workload) measure(b *testing.B) (calls int, ns float64) {
 	return calls, ns
 }
 
+// pace makes calls at a steady rate, from enough goroutines that a slow one does
+// not hold up the next. The function that it returns stops them, and gives the
+// number that were made in a second.
+func pace(tb testing.TB, perSecond int, call call) (stop func() float64) {
+	var next, made atomic.Int64
+	var stopped atomic.Bool
+	var callers errgroup.Group
+	start := time.Now()
+	for range 16 {
+		callers.Go(func() error {
+			for {
+				n := int(next.Add(1)) - 1
+				time.Sleep(time.Duration(n)*time.Second/time.Duration(perSecond) - time.Since(start))
+				if stopped.Load() {
+					return nil
+				}
+				if err := call(tb.Context(), n); err != nil {
+					return err
+				}
+				made.Add(1)
+			}
+		})
+	}
+	return func() float64 {
+		stopped.Store(true)
+		rate := float64(made.Load()) / time.Since(start).Seconds()
+		noError(tb, callers.Wait())
+		return rate
+	}
+}
+
 // readAll reads each of t's keys once.
 func readAll[K comparable, V any](tb testing.TB, t *table[K, V], c cache[K, V]) {
 	tb.Helper()
-	w := workload{callers: min(len(t.keys), 8), round: len(t.keys), call: t.reads(c.get, inTurn(len(t.keys))), drain: c.drain}
+	readAllWith(tb, min(len(t.keys), 8), t, c)
+}
+
+func readAllWith[K comparable, V any](tb testing.TB, callers int, t *table[K, V], c cache[K, V]) {
+	tb.Helper()
+	w := workload{callers: callers, round: len(t.keys), call: t.reads(c.get, inTurn(len(t.keys))), drain: c.drain}
 	w.run(tb, 0)
 }
 
 // warm reads t's keys until L1 has them all. Most caches need one pass, and
-// another to show it; rueidis keeps only what it has read from Redis.
+// another to show it; client-side caches keep only what they have read from Redis.
 func warm[K comparable, V any](tb testing.TB, r *backend, t *table[K, V], c cache[K, V]) {
 	tb.Helper()
 	for range 20 {

@@ -2,13 +2,19 @@ package bench
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"example.com/layercache/internal/redistest"
 )
+
+// idleTime is how long an idle cache is watched, and covers several probes.
+const idleTime = 2 * time.Second
 
 // BenchmarkStampede sends 1,000 callers on 8 instances after one cold key. Its
 // tail is the time from the end of the last load to the last caller's return.
@@ -57,19 +63,95 @@ func BenchmarkStampede(b *testing.B) {
 	})
 }
 
+// versioned returns a setup whose loader puts the current version in each value.
+func versioned(r *backend, t *table[string, fullShop]) (setup[string, fullShop], *atomic.Int64) {
+	version := new(atomic.Int64)
+	return setup[string, fullShop]{redis: r, table: t, load: func(ctx context.Context, key string) (fullShop, error) {
+		v, err := t.load(ctx, key)
+		v.Version = version.Load()
+		return v, err
+	}}, version
+}
+
+// BenchmarkFleet reports the share of a core that Redis spends on a steady rate
+// of deletes, which every instance must hear of. Each has a store of its own.
+func BenchmarkFleet(b *testing.B) {
+	r := loopback(b)
+	for _, instances := range []int{50, 200} {
+		b.Run(fmt.Sprint("instances=", instances), func(b *testing.B) {
+			r.flush(b)
+			s, version := versioned(r, newTable(hotKeys, fullShops))
+			keys, fleet := s.table.keys, make([]cache[string, fullShop], instances)
+			for i := range fleet {
+				fleet[i] = peerNamed[fullShop]("layercache").open(b, s)
+				defer fleet[i].close()
+			}
+			// allHear changes a key that the paced deletes leave alone, and waits for every instance.
+			allHear := func(b *testing.B) {
+				want := version.Add(1)
+				noError(b, fleet[0].del(b.Context(), keys[0]))
+				for _, c := range fleet {
+					redistest.Await(b, "the new value", func() bool {
+						v, err := c.get(b.Context(), keys[0])
+						return err == nil && v.Version == want
+					})
+				}
+			}
+			for _, rate := range []int{200, 2000} {
+				b.Run(fmt.Sprint("deletes=", rate), func(b *testing.B) {
+					allHear(b)
+					cpu, start := r.cpu(b), time.Now()
+					stop := pace(b, rate, func(ctx context.Context, n int) error {
+						return fleet[n%instances].del(ctx, keys[1+n%(len(keys)-1)])
+					})
+					for b.Loop() {
+						time.Sleep(time.Second)
+					}
+					b.ReportMetric(0, "ns/op")
+					b.ReportMetric(100*(r.cpu(b)-cpu).Seconds()/time.Since(start).Seconds(), "redis-cpu-%")
+					b.ReportMetric(stop(), "deletes/s")
+					allHear(b)
+				})
+			}
+		})
+	}
+}
+
+// BenchmarkIdleStore counts the commands of one store whose caches each had one read.
+func BenchmarkIdleStore(b *testing.B) {
+	r := loopback(b)
+	for _, caches := range []int{1, 10} {
+		b.Run(fmt.Sprint("caches=", caches), func(b *testing.B) {
+			r.flush(b)
+			store, closeStore := openStore(b, r)
+			defer closeStore()
+			t := newTable(1, flatShops)
+			for i := range caches {
+				c, closeCache := openOn(b, store, fmt.Sprint("shop", i), shopOptions{TTL: entryTTL, Load: t.load})
+				defer closeCache()
+				loadAll(b, c, t)
+			}
+			time.Sleep(100 * time.Millisecond) // for the last of the work that opening began
+			var sent, scripted int64
+			for b.Loop() {
+				byClients, byScripts := r.monitor(b, idleTime)
+				sent, scripted = sent+byClients, scripted+byScripts
+			}
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(per(sent, b.N)/idleTime.Seconds(), "sent-cmds/s")
+			b.ReportMetric(per(scripted, b.N)/idleTime.Seconds(), "scripted-cmds/s")
+		})
+	}
+}
+
 // BenchmarkDeleteLag times from the start of a delete on one instance to the
 // start of the first read on another that gives the new value. The other peers
 // never tell their other instances.
 func BenchmarkDeleteLag(b *testing.B) {
 	r := loopback(b)
-	compare(b, r, "", []string{"layercache", "rueidis"}, func(b *testing.B, p peer[string, fullShop]) {
+	compare(b, r, "", []string{"layercache", "rueidis", "go-redis-csc"}, func(b *testing.B, p peer[string, fullShop]) {
 		t := newTable(200, fullShops)
-		var version atomic.Int64
-		s := setup[string, fullShop]{redis: r, table: t, load: func(ctx context.Context, key string) (fullShop, error) {
-			v, err := t.load(ctx, key)
-			v.Version = version.Load()
-			return v, err
-		}}
+		s, version := versioned(r, t)
 		writer, reader := p.open(b, s), p.open(b, s)
 		defer writer.close()
 		defer reader.close()

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"syscall"
 	"testing"
@@ -56,6 +57,30 @@ func BenchmarkMemory(b *testing.B) {
 	})
 }
 
+// BenchmarkMemoryFull reports the heap for each entry of an L1 that has been
+// evicting for a while, which is when its policy's tables are largest.
+func BenchmarkMemoryFull(b *testing.B) {
+	const entries = 20_000
+	compare(b, nil, "", []string{"layercache", "otter"}, func(b *testing.B, p peer[string, fullShop]) {
+		s := setup[string, fullShop]{table: newTable(3*entries, fullShops), limit: entries}
+		random := rand.New(rand.NewPCG(4, 4))
+		order := newOrder(10*entries, func(int) int { return random.IntN(len(s.table.keys)) })
+		var heap int64
+		held := 0
+		for b.Loop() {
+			heap -= liveHeap()
+			c := p.open(b, s)
+			(&workload{callers: 1, round: len(order), chunk: 256, call: s.table.reads(c.get, order)}).run(b, 0)
+			heap, held = heap+liveHeap(), held+c.held()
+			c.close()
+		}
+		runtime.KeepAlive(order)
+		expect(b, "entries held", held/b.N, entries*9/10, entries)
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(per(heap, held), "L1-B/entry")
+	})
+}
+
 // BenchmarkIdle reports what an instance, with its client, costs after one read.
 func BenchmarkIdle(b *testing.B) {
 	const instances = 16 // enough to stand out from the runtime's own work
@@ -73,7 +98,7 @@ func BenchmarkIdle(b *testing.B) {
 		heap = liveHeap() - heap
 		commands, cpu := r.stat(b, "total_commands_processed"), cpuTime(b)
 		for b.Loop() {
-			time.Sleep(2 * time.Second)
+			time.Sleep(idleTime)
 		}
 		cpu = cpuTime(b) - cpu
 		commands = r.stat(b, "total_commands_processed") - commands - 1 // our own INFO

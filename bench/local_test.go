@@ -32,7 +32,7 @@ func localHits[K comparable, V any](b *testing.B, p peer[K, V], s setup[K, V], c
 
 	w := localCalls(cores, s.table.reads(c.get, zipf(len(s.table.keys))))
 	if round > 0 {
-		w.round, w.chunk = round, 16
+		w.round, w.chunk = round, min(w.chunk, max(round/256, 16))
 	}
 	w.measure(b)
 	expect(b, "loads", s.table.loads.Load()-loads, 0, 0)
@@ -54,8 +54,10 @@ func BenchmarkL1Hit(b *testing.B) {
 			redis: r, table: newTable(hotKeys, sharedShops),
 			tune: func(o *layered.Options[string, *fullShop]) { o.Clone = func(s *fullShop) *fullShop { return s } },
 		})
-		hitsOf(b, row("copy"), []string{"layercache", "go-redis-cache", "rueidis"}, cores,
-			setup[string, fullShop]{redis: r, table: newTable(hotKeys, fullShops)})
+		copying := []string{"layercache", "go-redis-cache", "rueidis", "go-redis-csc"}
+		compare(b, r, row("copy"), copying, func(b *testing.B, p peer[string, fullShop]) {
+			localHits(b, p, setup[string, fullShop]{redis: r, table: newTable(hotKeys, fullShops)}, cores, 1<<16)
+		})
 	}
 }
 

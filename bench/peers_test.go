@@ -2,11 +2,8 @@ package bench
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"log/slog"
-	"math/bits"
-	"runtime"
 	"sync"
 	"testing"
 	"time"
@@ -15,9 +12,7 @@ import (
 	"github.com/maypok86/otter/v2"
 	"github.com/maypok86/otter/v2/stats"
 	"github.com/redis/go-redis/v9"
-	"github.com/redis/rueidis"
 	"github.com/viccon/sturdyc"
-	"golang.org/x/sync/singleflight"
 
 	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
@@ -36,6 +31,7 @@ type cache[K comparable, V any] struct {
 	// Only some peers have these.
 	many  func(context.Context, []K) (map[K]V, error)
 	drain func()     // waits for writes that get left running
+	flush func()     // does the same by closing the cache, for a peer that has no other way
 	held  func() int // entries in L1
 }
 
@@ -68,7 +64,7 @@ func (p peer[K, V]) open(tb testing.TB, s setup[K, V]) cache[K, V] {
 }
 
 var (
-	twoTier   = []string{"layercache", "go-redis-cache", "sturdyc", "rueidis"}
+	twoTier   = []string{"layercache", "go-redis-cache", "sturdyc", "rueidis", "go-redis-csc"}
 	withRedis = append(twoTier[:len(twoTier):len(twoTier)], "go-redis")
 	everyPeer = append(withRedis[:len(withRedis):len(withRedis)], "otter")
 )
@@ -80,6 +76,7 @@ func peerNamed[V any](name string) peer[string, V] {
 		"go-redis-cache": newRedisCache[V],
 		"sturdyc":        newSturdyc[V],
 		"rueidis":        newRueidis[V],
+		"go-redis-csc":   newClientSide[V],
 		"go-redis":       newHandWritten[V],
 	}[name]}
 }
@@ -94,21 +91,35 @@ func compare[V any](b *testing.B, r *backend, prefix string, names []string, run
 	}
 }
 
-// openLayered returns a cache whose feed is up, and the function that closes it.
-func openLayered[K comparable, V any](tb testing.TB, r *backend, opts layered.Options[K, V]) (*layered.Cache[K, V], func()) {
-	quiet := slog.New(slog.DiscardHandler) // a log line would split a result line
-	opts.Name, opts.Logger = "shop", quiet
-	closeStore := func() error { return nil }
-	if r != nil {
-		client := r.client()
-		store, err := redisstore.New(client, redisstore.Options{Logger: quiet})
-		noError(tb, err)
-		opts.Store, closeStore = store, func() error { return errors.Join(store.Close(), client.Close()) }
+// quiet keeps a log line from splitting a result line.
+var quiet = slog.New(slog.DiscardHandler)
+
+// openStore returns a store with a client of its own, or nil if r is, and the
+// function that closes them.
+func openStore(tb testing.TB, r *backend) (layered.Store, func()) {
+	if r == nil {
+		return nil, func() {}
 	}
+	client := r.client()
+	store, err := redisstore.New(client, redisstore.Options{Logger: quiet})
+	noError(tb, err)
+	return store, func() { noError(tb, errors.Join(store.Close(), client.Close())) }
+}
+
+// openOn returns a cache on store whose feed is up, and the function that closes it.
+func openOn[K comparable, V any](tb testing.TB, store layered.Store, name string, opts layered.Options[K, V]) (*layered.Cache[K, V], func()) {
+	opts.Name, opts.Store, opts.Logger = name, store, quiet
 	c, err := layered.New(opts)
 	noError(tb, err)
-	redistest.Await(tb, "the feed", func() bool { s := c.Stats().Store; return r == nil || s.Up && s.FeedUp })
-	return c, func() { noError(tb, errors.Join(c.Close(), closeStore())) }
+	redistest.Await(tb, "the feed", func() bool { s := c.Stats().Store; return store == nil || s.Up && s.FeedUp })
+	return c, func() { noError(tb, c.Close()) }
+}
+
+// openLayered is openOn with a store of the cache's own.
+func openLayered[K comparable, V any](tb testing.TB, r *backend, opts layered.Options[K, V]) (*layered.Cache[K, V], func()) {
+	store, closeStore := openStore(tb, r)
+	c, closeCache := openOn(tb, store, "shop", opts)
+	return c, func() { closeCache(); closeStore() }
 }
 
 func newLayercache[K comparable, V any](tb testing.TB, s setup[K, V]) cache[K, V] {
@@ -124,7 +135,8 @@ func newLayercache[K comparable, V any](tb testing.TB, s setup[K, V]) cache[K, V
 		get:  func(ctx context.Context, key K) (V, error) { return c.Get(ctx, key) },
 		del:  func(ctx context.Context, key K) error { return c.Delete(ctx, key) },
 		many: c.GetMany, close: closeCache,
-		held: func() int { return c.Stats().Local.Entries },
+		flush: func() { noError(tb, c.Close()) },
+		held:  func() int { return c.Stats().Local.Entries },
 	}
 }
 
@@ -259,101 +271,4 @@ func batched[V any](load func(context.Context, string) (V, error)) func(context.
 		}
 		return values, nil
 	}
-}
-
-// fill is the miss of hand-written cache-aside: load, encode and store.
-func fill[V any](ctx context.Context, s setup[string, V], key string, set func([]byte) error) ([]byte, error) {
-	v, err := s.load(ctx, key)
-	if err != nil {
-		return nil, err
-	}
-	data, err := json.Marshal(v)
-	if err != nil {
-		return nil, err
-	}
-	return data, set(data)
-}
-
-func decode[V any](data any, err error) (v V, _ error) {
-	if err == nil {
-		err = json.Unmarshal(data.([]byte), &v)
-	}
-	return v, err
-}
-
-func newHandWritten[V any](tb testing.TB, s setup[string, V]) cache[string, V] {
-	client := s.redis.client()
-	var flights singleflight.Group
-	return cache[string, V]{
-		get: func(ctx context.Context, key string) (V, error) {
-			data, err, _ := flights.Do(key, func() (any, error) {
-				if data, err := client.Get(ctx, key).Bytes(); !errors.Is(err, redis.Nil) {
-					return data, err
-				}
-				return fill(ctx, s, key, func(data []byte) error { return client.Set(ctx, key, data, entryTTL).Err() })
-			})
-			return decode[V](data, err)
-		},
-		del:   func(ctx context.Context, key string) error { return client.Del(ctx, key).Err() },
-		close: func() { noError(tb, client.Close()) },
-	}
-}
-
-// newRueidis is cache-aside on DoCache, rueidis's client-side caching.
-func newRueidis[V any](tb testing.TB, s setup[string, V]) cache[string, V] {
-	if s.redis == nil {
-		needRedis(tb)
-	}
-	opts := rueidis.ClientOption{InitAddress: append([]string(nil), s.redis.addrs...)} // it shuffles them
-	if s.limit > 0 {
-		connections := 1 << min(bits.Len(uint(runtime.GOMAXPROCS(0)))-1, 2) // its default; each has a cache
-		opts.CacheSizeEachConn = s.limit * rueidisEntryBytes(tb, s) / connections
-	}
-	client, err := rueidis.NewClient(opts)
-	noError(tb, err)
-	var flights singleflight.Group
-	return cache[string, V]{
-		get: func(ctx context.Context, key string) (v V, _ error) {
-			reply := client.DoCache(ctx, client.B().Get().Key(key).Cache(), entryTTL)
-			if !rueidis.IsRedisNil(reply.Error()) {
-				err := reply.DecodeJSON(&v)
-				return v, err
-			}
-			data, err, _ := flights.Do(key, func() (any, error) {
-				return fill(ctx, s, key, func(data []byte) error {
-					return client.Do(ctx, client.B().Set().Key(key).Value(rueidis.BinaryString(data)).Ex(entryTTL).Build()).Error()
-				})
-			})
-			return decode[V](data, err)
-		},
-		del: func(ctx context.Context, key string) error {
-			return client.Do(ctx, client.B().Del().Key(key).Build()).Error()
-		},
-		close: client.Close,
-	}
-}
-
-// rueidisEntryBytes finds what rueidis charges for an entry, which it does not
-// report, by overfilling its LRU and counting the survivors. Redis must already
-// hold the table.
-func rueidisEntryBytes[V any](tb testing.TB, s setup[string, V]) int {
-	keys := s.table.keys[:min(len(s.table.keys), 2000)]
-	budget := 200 * len(keys) // an empty entry costs more
-	client, err := rueidis.NewClient(rueidis.ClientOption{InitAddress: s.redis.addrs, PipelineMultiplex: -1, CacheSizeEachConn: budget})
-	noError(tb, err)
-	defer client.Close()
-	cached := func(key string) bool {
-		reply := client.DoCache(tb.Context(), client.B().Get().Key(key).Cache(), entryTTL)
-		noError(tb, reply.Error())
-		return reply.IsCacheHit()
-	}
-	for _, key := range keys {
-		cached(key)
-	}
-	held := 0
-	for held < len(keys) && cached(keys[len(keys)-1-held]) {
-		held++
-	}
-	expect(tb, "entries that rueidis kept", held, 1, len(keys)-1)
-	return budget / held
 }

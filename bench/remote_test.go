@@ -6,6 +6,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"example.com/layercache/layered"
 )
@@ -31,12 +32,13 @@ func (f firstReads[V]) measure(b *testing.B, p peer[string, V]) {
 	}
 	if !f.cold {
 		c := p.open(b, f.setup)
-		readAll(b, t, c)
+		readAllWith(b, max(f.callers, 8), t, c)
 		c.close()
 	}
 
 	var c cache[string, V]
-	var loads, hits, stored, commands int64
+	var loads, hits, stored, commands, reads int64
+	var cpu time.Duration
 	w.before = func() {
 		if f.cold {
 			r.flush(b)
@@ -45,14 +47,21 @@ func (f firstReads[V]) measure(b *testing.B, p peer[string, V]) {
 		read := t.reads(c.get, inTurn(len(t.keys)))
 		(&workload{callers: f.callers, round: spare, call: read, drain: c.drain}).run(b, len(t.keys)-spare)
 		w.drain, w.call = c.drain, func(ctx context.Context, n int) error { return read(ctx, n%w.round) }
+		if f.cold && c.drain == nil {
+			w.drain = c.flush // a miss is not over until Redis has the value
+		}
 		if batch > 1 {
 			w.call = func(ctx context.Context, n int) error { return readMany(ctx, t, c, n%w.round*batch, batch) }
 		}
 		loads, hits, stored = t.loads.Load(), r.stat(b, "keyspace_hits"), r.keys(b)
 		commands -= r.stat(b, "total_commands_processed")
+		reads -= r.stat(b, "total_reads_processed")
+		cpu -= r.cpu(b)
 	}
 	w.after = func() {
 		defer c.close()
+		cpu += r.cpu(b)
+		reads += r.stat(b, "total_reads_processed")
 		commands += r.stat(b, "total_commands_processed")
 		if f.cold {
 			expect(b, "loads", t.loads.Load()-loads, keys, keys)
@@ -64,6 +73,10 @@ func (f firstReads[V]) measure(b *testing.B, p peer[string, V]) {
 	}
 	calls, ns := w.measure(b)
 	b.ReportMetric(per(commands, calls), "redis-cmds/op")
+	b.ReportMetric(per(cpu, calls), "redis-cpu-ns/op")
+	if f.callers == 1 { // a lone caller's requests reach Redis one read of the socket at a time
+		b.ReportMetric(per(reads, calls), "trips/op")
+	}
 	if f.batch > 0 {
 		b.ReportMetric(ns/float64(batch), "ns/key")
 	}
@@ -101,17 +114,42 @@ func overNetworks(b *testing.B, cold bool) {
 	}
 }
 
-// The size benchmarks take one peer for each codec and client.
-var sizePeers = []string{"layercache", "go-redis-cache", "rueidis"}
+// Values of 1 MiB take one peer for each codec and client.
+var largePeers = []string{"layercache", "go-redis-cache", "rueidis"}
 
-func BenchmarkL2Size(b *testing.B)   { overSizes(b, false, payloads, sizePeers) }
-func BenchmarkColdSize(b *testing.B) { overSizes(b, true, payloads[2:], sizePeers[:2]) }
+func BenchmarkL2Size(b *testing.B)   { overSizes(b, false) }
+func BenchmarkColdSize(b *testing.B) { overSizes(b, true) }
 
-func overSizes(b *testing.B, cold bool, sizes []payload, names []string) {
+func overSizes(b *testing.B, cold bool) {
 	r := loopback(b)
-	for _, size := range sizes {
+	for _, size := range payloads {
+		names := withRedis
+		if size.size == 1<<20 {
+			names = largePeers
+		}
 		s := setup[string, document]{redis: r, table: size.table(4000)}
 		compare(b, r, "size="+size.name+"/", names, firstReads[document]{setup: s, callers: 8, cold: cold}.measure)
+	}
+}
+
+// BenchmarkL2Tags reads entries with no tags, with three that many entries share,
+// and with three of which one is the entry's own, and so is new to the instance.
+func BenchmarkL2Tags(b *testing.B) {
+	r := loopback(b)
+	for _, tags := range []struct {
+		name string
+		of   func(key string, s fullShop) []string
+	}{
+		{"none", nil},
+		{"shared", func(_ string, s fullShop) []string { return []string{"all", s.City, fmt.Sprint("owner:", s.ID%4)} }},
+		{"own", func(key string, s fullShop) []string { return []string{"all", s.City, key} }},
+	} {
+		for _, row := range []struct{ callers, keys int }{{1, 2000}, {64, 8000}} {
+			s := setup[string, fullShop]{redis: r, table: newTable(row.keys, fullShops)}
+			s.tune = func(o *layered.Options[string, fullShop]) { o.Tags = tags.of }
+			compare(b, r, fmt.Sprintf("tags=%s/callers=%d/", tags.name, row.callers), []string{"layercache"},
+				firstReads[fullShop]{setup: s, callers: row.callers}.measure)
+		}
 	}
 }
 
@@ -131,7 +169,7 @@ func BenchmarkBesideLarge(b *testing.B) {
 			return 300
 		}))
 		f := firstReads[document]{setup: setup[string, document]{redis: r, table: t}, callers: 16, ignore: isLarge}
-		compare(b, r, "large="+large.name+"/", sizePeers, f.measure)
+		compare(b, r, "large="+large.name+"/", largePeers, f.measure)
 	}
 }
 

@@ -139,7 +139,7 @@ func BenchmarkReplay(b *testing.B) {
 		compare(b, r, "", twoTier, func(b *testing.B, p peer[string, fullShop]) {
 			s := setup[string, fullShop]{redis: r, table: newTable(t.distinct(), fullShops)}
 			c := p.open(b, s)
-			readAll(b, s.table, c)
+			readAllWith(b, 64, s.table, c)
 			c.close()
 			s.table.loads.Store(0)
 			s.limit = max(len(s.table.keys)/20, 10)

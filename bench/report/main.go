@@ -2,11 +2,13 @@
 // docs/benchmarks.md with their medians. Run it from the repository's root:
 //
 //	go run ./bench/report [flags]                    run, then rewrite
+//	go run ./bench/report -bench X -refresh saved    run some rows again, then rewrite
 //	go run ./bench/report [flags] saved-output ...   rewrite from earlier runs
 package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -20,11 +22,21 @@ import (
 
 var (
 	page      = flag.String("page", "docs/benchmarks.md", "the `file` to rewrite; charts go beside it")
-	count     = flag.Int("count", 5, "complete runs to take medians of")
+	count     = flag.Int("count", 3, "complete runs to take medians of")
 	bench     = flag.String("bench", ".", "run only benchmarks that match `regexp`")
 	benchtime = flag.String("benchtime", "500ms", "`time` for each row of each run")
 	traces    = flag.String("traces", os.Getenv("LAYERCACHE_TRACES"), "`folder` of access traces")
 	save      = flag.String("save", "", "also write the benchmarks' output to `file`")
+	refresh   = flag.String("refresh", "", "put this run's rows in place of those in `file` of saved output, and use them all")
+	quick     = flag.Bool("quick", false, "short for -benchtime "+quickTime+", with benchmarks that are steady or have no goal in the first run only")
+	printOnly = flag.Bool("print", false, "print the goals that were measured, and leave the page alone")
+)
+
+const (
+	quickTime = "100ms"
+	// These benchmarks' figures hardly vary between runs, or enter no goal.
+	steady   = "HitRatio|Memory|MemoryFull|Idle|IdleStore"
+	goalless = "L1Key|L1Entries|L1Size|BesideLarge|Fleet|Write|InvalidateTags|Stale"
 )
 
 // modules are those whose versions the page gives.
@@ -45,28 +57,52 @@ func report(saved []string) error {
 	if _, err := os.Stat(*page); err != nil { // before the long part
 		return fmt.Errorf("run this from the repository's root, or set -page: %w", err)
 	}
-	var output bytes.Buffer
-	for _, path := range saved {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return err
-		}
-		output.Write(append(data, '\n'))
-	}
-	if len(saved) == 0 {
-		err := runBenchmarks(io.MultiWriter(&output, os.Stdout))
-		if *save != "" {
-			err = errors.Join(err, os.WriteFile(*save, output.Bytes(), 0o644))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	results, err := parse(output.Bytes())
+	output, err := gather(saved)
 	if err != nil {
 		return err
 	}
+	results, err := parse(output)
+	if err != nil {
+		return err
+	}
+	if *printOnly {
+		fmt.Print(results.goalTable(true))
+		return nil
+	}
 	return rewrite(*page, results)
+}
+
+// gather returns the output in the saved files or, without any, that of a new run.
+// It saves even a failed run, so that only the rows that failed need a refresh.
+func gather(saved []string) ([]byte, error) {
+	if len(saved) > 0 {
+		return readAll(saved...)
+	}
+	var old []byte
+	var err error
+	if *refresh != "" {
+		if old, err = readAll(*refresh); err != nil {
+			return nil, err
+		}
+	}
+	var fresh bytes.Buffer
+	err = runBenchmarks(io.MultiWriter(&fresh, os.Stdout))
+	output := supersede(old, fresh.Bytes())
+	if file := cmp.Or(*save, *refresh); file != "" {
+		err = errors.Join(err, os.WriteFile(file, output, 0o644))
+	}
+	return output, err
+}
+
+func readAll(paths ...string) (output []byte, _ error) {
+	for _, path := range paths {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return nil, err
+		}
+		output = append(append(output, data...), '\n')
+	}
+	return output, nil
 }
 
 // runBenchmarks writes the versions first, so that saved output carries them.
@@ -84,11 +120,20 @@ func runBenchmarks(out io.Writer) (err error) {
 		}
 		return nil
 	}
+	if *quick {
+		*benchtime = quickTime
+	}
 	fmt.Fprintf(out, "go: %s\ncores: %d\nbenchtime: %s\n", runtime.Version(), runtime.GOMAXPROCS(0), *benchtime)
-	err = goTool(append([]string{"list", "-m", "-f", "{{.Path}}: {{.Version}}"}, modules...)...)
+	if err := goTool(append([]string{"list", "-m", "-f", "{{.Path}}: {{.Version}}"}, modules...)...); err != nil {
+		return err
+	}
 	// Whole runs in turn, unlike -count, spread a noisy minute over every peer.
-	for run := 0; run < *count && err == nil; run++ {
-		err = goTool("test", "./bench", "-run=^$", "-timeout=1h", "-bench="+*bench, "-benchtime="+*benchtime, "-traces="+*traces)
+	for run := range *count {
+		args := []string{"test", "./bench", "-run=^$", "-timeout=1h", "-bench=" + *bench, "-benchtime=" + *benchtime}
+		if *quick && run > 0 {
+			args = append(args, "-skip=^Benchmark("+steady+"|"+goalless+")$")
+		}
+		err = errors.Join(err, goTool(append(args, "-traces="+*traces)...))
 	}
 	return err
 }

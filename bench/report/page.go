@@ -18,7 +18,7 @@ import (
 //	<!-- report: machine -->
 //	<!-- report: table BENCHMARK UNIT... -->   the first unit's best is in bold
 //	<!-- report: chart BENCHMARK UNIT -->
-//	<!-- report: rest -->                      benchmarks that no table above shows
+//	<!-- report: rest -->                      benchmarks that no table shows
 var section = regexp.MustCompile(`(?s)(<!-- report: ([^\n]*?) -->\n).*?(<!-- end -->)`)
 
 const notMeasured = "Not measured.\n"
@@ -33,6 +33,11 @@ func rewrite(path string, all *results) error {
 		return fmt.Errorf("%s needs report markers, each followed by <!-- end -->", path)
 	}
 	w := writer{all: all, dir: filepath.Dir(path), rest: slices.Clone(all.rows)}
+	for _, match := range section.FindAllStringSubmatch(text, -1) {
+		if words := strings.Split(match[2], " "); words[0] == "table" && len(words) > 1 {
+			w.take(words[1])
+		}
+	}
 	text = section.ReplaceAllStringFunc(text, func(old string) string {
 		match := section.FindStringSubmatch(old)
 		body, failed := w.section(strings.Split(match[2], " "))
@@ -48,17 +53,20 @@ func rewrite(path string, all *results) error {
 type writer struct {
 	all  *results
 	dir  string
-	rest []*row // in no table yet
+	rest []*row // in no table
+}
+
+// take removes a benchmark's rows from the rest, and returns them.
+func (w *writer) take(name string) []*row {
+	rows := (&results{rows: w.rest}).under(name)
+	w.rest = slices.DeleteFunc(w.rest, func(r *row) bool { return slices.Contains(rows, r) })
+	return rows
 }
 
 func (w *writer) section(words []string) (string, error) {
 	switch kind, args := words[0], words[1:]; {
 	case kind == "goals":
-		lines := [][]string{{"Work", "Goal", "Measured", "Result"}}
-		for _, g := range w.all.goals() {
-			lines = append(lines, g.cells())
-		}
-		return markdown(lines), nil
+		return w.all.goalTable(false), nil
 	case kind == "machine":
 		return w.machine(), nil
 	case kind == "table" && len(args) >= 2:
@@ -78,15 +86,14 @@ func (w *writer) machine() string {
 			lines = append(lines, []string{key, value})
 		}
 	}
-	first := w.all.rows[0]
-	return markdown(append(lines, []string{"runs", fmt.Sprint(len(first.samples[first.caches[0]][first.units[0]]))}))
+	return markdown(append(lines, []string{"runs", w.all.runs()}))
 }
 
 func (w *writer) remaining() string {
 	var text []string
 	for len(w.rest) > 0 {
 		name, _, _ := strings.Cut(w.rest[0].name, "/")
-		rows := (&results{rows: w.rest}).under(name)
+		rows := w.take(name)
 		var units []string
 		for _, r := range rows {
 			units = union(units, r.units...)
@@ -102,7 +109,6 @@ func (w *writer) table(rows []*row, units []string) string {
 	if len(rows) == 0 {
 		return notMeasured
 	}
-	w.rest = slices.DeleteFunc(w.rest, func(r *row) bool { return slices.Contains(rows, r) })
 	caches := cachesOf(rows)
 	if len(caches) == 1 {
 		lines := [][]string{append([]string{"Work"}, units...)}

@@ -4,9 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"maps"
 	"math"
+	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/perf/benchfmt"
@@ -29,6 +32,30 @@ type results struct {
 }
 
 var failure = regexp.MustCompile(`(?m)^\s*(--- FAIL|FAIL\b|panic:).*`)
+
+// named matches a result or a failure, and gives the benchmark's name without its count of cores.
+var named = regexp.MustCompile(`^(?:\s*--- FAIL: )?(Benchmark\S*?)(?:-\d+)?\s`)
+
+// supersede returns old output without the results and failures of the rows that
+// fresh output has, followed by fresh.
+func supersede(old, fresh []byte) (merged []byte) {
+	again := map[string]bool{}
+	for line := range bytes.Lines(fresh) {
+		if match := named.FindSubmatch(line); match != nil {
+			for name := string(match[1]); name != "."; name = path.Dir(name) {
+				again[name] = true // a failure is also reported for each parent
+			}
+		}
+	}
+	for line := range bytes.Lines(old) {
+		match := named.FindSubmatch(line)
+		summary := bytes.HasPrefix(line, []byte("FAIL"))
+		if !summary && (match == nil || !again[string(match[1])]) {
+			merged = append(merged, line...)
+		}
+	}
+	return append(append(merged, '\n'), fresh...)
+}
 
 func parse(output []byte) (*results, error) {
 	if line := failure.Find(output); line != nil {
@@ -96,6 +123,28 @@ func (all *results) row(name string) *row {
 // under returns the rows of a benchmark, or of a sub-benchmark.
 func (all *results) under(name string) []*row {
 	return slices.DeleteFunc(slices.Clone(all.rows), func(r *row) bool { return !strings.HasPrefix(r.name+"/", name+"/") })
+}
+
+// runs says how many runs the medians are of, and names the benchmarks that have
+// a figure from fewer: "3; 1 for HitRatio, Memory".
+func (all *results) runs() string {
+	fewest, most := map[string]int{}, 0
+	for _, r := range all.rows {
+		name, _, _ := strings.Cut(r.name, "/")
+		for _, units := range r.samples {
+			for _, values := range units {
+				fewest[name], most = min(cmp.Or(fewest[name], len(values)), len(values)), max(most, len(values))
+			}
+		}
+	}
+	text := strconv.Itoa(most)
+	for n := most - 1; n > 0; n-- {
+		names := slices.DeleteFunc(slices.Sorted(maps.Keys(fewest)), func(name string) bool { return fewest[name] != n })
+		if len(names) > 0 {
+			text += "; " + strconv.Itoa(n) + " for " + strings.Join(names, ", ")
+		}
+	}
+	return text
 }
 
 // median is NaN for what was not measured, as is anything computed from it.
