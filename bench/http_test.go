@@ -43,7 +43,7 @@ func httpCompare(b *testing.B, next http.Handler, cached bool, run func(*testing
 
 func httpHits(b *testing.B, run func(*testing.B, http.Handler)) {
 	for _, kib := range []int{1, 100} {
-		b.Run(fmt.Sprintf("size=%dKiB", kib), func(b *testing.B) { httpCompare(b, httpFixed(kib<<10, "max-age=3600"), true, run) })
+		b.Run(fmt.Sprintf("size=%dKiB", kib), func(b *testing.B) { httpCompare(b, httpFixed(kib<<10, "public, max-age=3600"), true, run) })
 	}
 }
 

@@ -28,9 +28,21 @@ type Options struct {
 
 	// Scope returns what sets a request apart beyond its URL, such as its tenant
 	// or user, or false to skip the cache. Requests in different scopes share
-	// nothing. In a scope other than "", a response to a request with credentials
-	// that is not marked public is kept for requests with the very same ones.
+	// nothing.
+	//
+	// Without a Scope, the cache stores only responses that say they are for
+	// everyone, by public, s-maxage or CDN-Cache-Control. With one, it stores any
+	// fresh response, so the scope must cover every credential other than
+	// Authorization and Cookie. A response to a request with one of those two,
+	// unless it is for everyone, is kept for requests with the very same ones, and
+	// in the scope "" is not kept at all.
 	Scope func(*http.Request) (string, bool)
+
+	// Query reports whether a query parameter belongs in the key. Those that do are
+	// sorted by name. The others are removed from each GET and HEAD that is looked
+	// up, so that the handler cannot depend on them. By default the whole query is
+	// in the key, byte for byte.
+	Query func(name string) bool
 
 	// TTL is how long a response that states no freshness is fresh. By default it
 	// is not stored. TTL needs a Scope, since such a handler has not said who may
@@ -52,12 +64,14 @@ type Options struct {
 	// LocalBytes bounds L1. The default is 64 MiB; negative turns L1 off.
 	LocalBytes int64
 
-	// Logger gets changes of state, never a line per request. The default is
-	// [slog.Default].
+	// Logger gets changes of state, and is told once why a route's responses are not
+	// shared. It never gets a line per request. The default is [slog.Default].
 	Logger *slog.Logger
 }
 
-// Public is the [Options].Scope of routes that are the same for everyone.
+// Public is the [Options].Scope of routes that are the same for everyone who sends
+// neither Authorization nor Cookie. It does not suit routes that use a session, an
+// API key or a client certificate.
 func Public(*http.Request) (string, bool) { return "", true }
 
 // mostBodyBytes leaves room for headers in the largest value that layered stores.
@@ -87,6 +101,7 @@ type Cache struct {
 	reader       bridge.Reader[key, *response]
 	passes       passes
 	label        label
+	advisor      *advisor
 	revalidating sync.Map // keys that a request is revalidating after answering stale
 
 	reads    [outcomes]tally.Counter
@@ -109,10 +124,8 @@ func (c *Cache) init(opts Options) (err error) {
 	}
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 1<<20)
 	opts.MaxWait = cmp.Or(opts.MaxWait, 30*time.Second)
-	if opts.Scope == nil {
-		opts.Scope = Public
-	}
 	c.opts, c.label = opts, newLabel(opts.Name)
+	c.advisor = newAdvisor(cmp.Or(opts.Logger, slog.Default()).With("cache", opts.Name))
 	if c.passes, err = newPasses(); err != nil {
 		return err
 	}
@@ -137,30 +150,38 @@ func (c *Cache) init(opts Options) (err error) {
 // Handler returns next behind the cache. One cache may wrap many handlers.
 // Middleware that authenticates, or that sets headers for each request, goes outside.
 func (c *Cache) Handler(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if c.loadsThrough(w) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		x := exchange{cache: c, next: next, w: w, r: r}
-		x.serve()
-	})
+	run := func(w http.ResponseWriter, r *http.Request) int {
+		next.ServeHTTP(w, r)
+		return 0
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { c.Serve(w, r, run) })
 }
 
-// loadsThrough reports whether w leads to a load of this cache, as when it wraps a
-// router and one of its routes. The inner layer would wait for that very load, or
-// hide the tags from it.
-func (c *Cache) loadsThrough(w http.ResponseWriter) bool {
-	for {
-		if own, ok := w.(*writer); ok && own.cache == c && own.fill != nil {
-			return true
-		}
-		wrapper, ok := w.(interface{ Unwrap() http.ResponseWriter })
-		if !ok {
+// Serve is [Cache.Handler] for adapters to frameworks whose handlers can fail
+// without writing their failure, as by returning an error.
+//
+// next must run the handler with the very writer and request that it is given. It
+// returns 0, or the status that stands for the handler's failure. A response that
+// failed is not stored, and the framework still has to answer if nothing was written.
+// next is called on the caller's goroutine, before Serve returns: not at all for a
+// hit, and twice if the handler answers 304 for a response that the cache does not have.
+//
+// Serve reports whether the client was sent a stale response. The framework must
+// then write nothing more, even if the handler failed.
+func (c *Cache) Serve(w http.ResponseWriter, r *http.Request, next func(http.ResponseWriter, *http.Request) (failure int)) (stale bool) {
+	if outer := enclosingLoad(r); outer != nil {
+		if outer.cache == c {
+			// The cache wraps both a router and this route. A second lookup would wait
+			// for the load that it is part of, or hide the tags from it.
+			if failure := next(w, r); failure != 0 {
+				outer.innerFailure.Store(int32(failure))
+			}
 			return false
 		}
-		w = wrapper.Unwrap()
+		outer.nested.Store(true)
 	}
+	x := exchange{cache: c, next: next, w: w, r: r}
+	return x.serve() == servedStale
 }
 
 // InvalidateTags drops, on every instance, the responses whose Cache-Tag header

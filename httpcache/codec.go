@@ -52,7 +52,7 @@ func (codec) Unmarshal(data []byte) (*response, error) {
 	for i := range res.fields {
 		res.fields[i] = field{in.string(), in.strings(), in.number() != 0}
 	}
-	if res.body = in.rest; in.failed || !reusable(res.status) {
+	if res.body = in.rest; in.failed || !isFinal(res.status) {
 		return nil, errMalformed
 	}
 	return res, nil

@@ -49,6 +49,27 @@ func Example() {
 	// pages; fwd=uri-miss; stored
 }
 
+func ExampleOptions_query() {
+	pages, err := httpcache.New(httpcache.Options{
+		Name: "pages", Store: store,
+		Query: func(name string) bool { return !strings.HasPrefix(name, "utm_") },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pages.Close()
+
+	site := pages.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Println("the handler sees", r.URL)
+		w.Header().Set("Cache-Control", "public, max-age=60")
+		fmt.Fprintln(w, "teapots")
+	}))
+	for _, target := range []string{"/?q=tea&page=2&utm_source=mail", "/?page=2&q=tea"} {
+		site.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, target, nil))
+	}
+	// Output: the handler sees /?page=2&q=tea
+}
+
 type tenantKey struct{}
 
 func ExampleOptions_scope() {

@@ -17,7 +17,7 @@ const maxSteps = 8
 // An exchange is one request's way through the cache.
 type exchange struct {
 	cache *Cache
-	next  http.Handler
+	next  func(http.ResponseWriter, *http.Request) (failure int)
 	w     http.ResponseWriter
 	r     *http.Request
 
@@ -37,33 +37,49 @@ type exchange struct {
 
 func (x *exchange) staleAge() time.Duration { return clock.Now().Sub(x.staleBorn) }
 
-func (x *exchange) serve() {
-	r, h := x.r, x.r.Header
-	if r.Method != http.MethodGet && r.Method != http.MethodHead {
+func (x *exchange) serve() (result outcome) {
+	r, h, opts := x.r, x.r.Header, &x.cache.opts
+	if !isRead(r.Method) {
 		x.why = byMethod
 		x.forward()
-		return
+		return missed
+	}
+	scope, ok := "", true
+	if opts.Scope != nil {
+		scope, ok = opts.Scope(r)
 	}
 	// A body is not in the key, and these conditions are for the origin alone.
-	scope, ok := x.cache.opts.Scope(r)
 	if !ok || r.ContentLength != 0 || h["Upgrade"] != nil || h["If-Match"] != nil || h["If-Unmodified-Since"] != nil ||
 		x.cache.reader.Bypassed(r.Context()) {
 		x.why = bypass
 		x.forward()
-		return
+		return missed
 	}
 
-	x.key, x.wants, x.cookies = keyOf(r, scope), parseDirectives(h), slices.Clone(x.w.Header()["Set-Cookie"])
+	if opts.Query != nil {
+		x.r = withChosenQuery(r, opts.Query)
+	}
+	x.key, x.wants, x.cookies = keyOf(x.r, scope), parseDirectives(h["Cache-Control"]), slices.Clone(x.w.Header()["Set-Cookie"])
 	x.credentialed = h["Authorization"] != nil || h["Cookie"] != nil || len(x.cookies) > 0
 	x.peeks = r.Method == http.MethodHead || h["Range"] != nil || x.wants.noStore || x.wants.onlyIfCached
-	result := failed // if the handler panics
+	result = failed // if the handler panics
 	defer func() {
 		if result == failed && r.Context().Err() != nil {
 			result = missed
 		}
 		x.cache.reads[result].Inc()
+		keepPattern(r, x.r)
 	}()
-	result = x.answer()
+	return x.answer()
+}
+
+func isRead(method string) bool { return method == http.MethodGet || method == http.MethodHead }
+
+// keepPattern lets outer middleware read the route that a router matched on a copy of its request.
+func keepPattern(original, copied *http.Request) {
+	if original.Pattern != copied.Pattern {
+		original.Pattern = copied.Pattern
+	}
 }
 
 // answer looks for a response that suits the request, and otherwise has the handler make one.
@@ -100,7 +116,15 @@ func (x *exchange) answer() outcome {
 		if res == nil {
 			continue // not shareable; if that holds for this request too, it now has a pass
 		}
-		if d := digestOf(res.vary, x.r.Header); d != res.variant || x.credentialed && !res.credentialed {
+		if !c.admits(res) {
+			if source == coalesced { // from an instance with other rules, whose next would be no better
+				break
+			}
+			x.staleVersion = found.Version
+			continue
+		}
+		if !res.matches(x.r.Header) || x.credentialed && !res.credentialed {
+			d := digestOf(res.vary, x.r.Header, normalCodings(x.r.Header[acceptEncoding]))
 			x.key.variant, x.why = d.variant(x.credentialed), varyMiss
 			continue
 		}

@@ -1,12 +1,10 @@
 package httpcache
 
 import (
-	"errors"
 	"iter"
 	"maps"
 	"net/http"
 	"net/textproto"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -16,17 +14,24 @@ import (
 func members(lines []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for _, line := range lines {
-			for line != "" {
-				var member string
-				if member, line = cutMember(line); member != "" && !yield(member) {
+			// Searching once for a missing quote, not for each member, keeps this linear.
+			for unclosed := false; line != ""; {
+				end := 0
+				if !unclosed {
+					end, unclosed = memberEnd(line)
+				}
+				tail, rest, _ := strings.Cut(line[end:], ",")
+				if member := textproto.TrimString(line[:end+len(tail)]); member != "" && !yield(member) {
 					return
 				}
+				line = rest
 			}
 		}
 	}
 }
 
-func cutMember(line string) (member, rest string) {
+// memberEnd returns where the line's first member ends, or 0 if a quote in it is never closed.
+func memberEnd(line string) (end int, unclosed bool) {
 	quoted := false
 	for i := 0; i < len(line); i++ {
 		switch c := line[i]; {
@@ -35,87 +40,13 @@ func cutMember(line string) (member, rest string) {
 		case c == '\\' && quoted:
 			i++
 		case c == ',' && !quoted:
-			return textproto.TrimString(line[:i]), line[i+1:]
+			return i, false
 		}
 	}
 	if quoted {
-		line, rest, _ = strings.Cut(line, ",")
+		return 0, true
 	}
-	return textproto.TrimString(line), rest
-}
-
-// A delta is a directive's number of seconds.
-type delta struct {
-	time.Duration
-	set bool
-}
-
-// maxDelta stands for any greater number of seconds (RFC 9111, 1.2.2).
-const maxDelta = 1 << 31 * time.Second
-
-// parse keeps the smallest value that it is given, and takes an invalid one as 0.
-func (d *delta) parse(text string) {
-	if len(text) >= 2 && text[0] == '"' && text[len(text)-1] == '"' {
-		text = strings.ReplaceAll(text[1:len(text)-1], `\`, "")
-	}
-	if value := seconds(text); !d.set || value < d.Duration {
-		*d = delta{value, true}
-	}
-}
-
-func seconds(text string) time.Duration {
-	n, err := strconv.ParseUint(text, 10, 31)
-	if errors.Is(err, strconv.ErrRange) && strings.Trim(text, "0123456789") == "" {
-		return maxDelta
-	} else if err != nil {
-		return 0
-	}
-	return time.Duration(n) * time.Second
-}
-
-// directives are the Cache-Control of a request or a response. Those that name
-// fields, as private="X" does, count for the whole response.
-type directives struct {
-	maxAge, sMaxAge, whileRevalidate, ifError, maxStale, minFresh delta
-
-	noStore, noCache, private, public, mustRevalidate, mustUnderstand, onlyIfCached bool
-}
-
-func parseDirectives(h http.Header) (d directives) {
-	for member := range members(h["Cache-Control"]) {
-		name, arg, hasArg := strings.Cut(member, "=")
-		switch strings.ToLower(textproto.TrimString(name)) {
-		case "max-age":
-			d.maxAge.parse(arg)
-		case "s-maxage":
-			d.sMaxAge.parse(arg)
-		case "stale-while-revalidate":
-			d.whileRevalidate.parse(arg)
-		case "stale-if-error":
-			d.ifError.parse(arg)
-		case "min-fresh":
-			d.minFresh.parse(arg)
-		case "max-stale":
-			if d.maxStale.parse(arg); !hasArg {
-				d.maxStale.Duration = maxDelta
-			}
-		case "no-store":
-			d.noStore = true
-		case "no-cache":
-			d.noCache = true
-		case "private":
-			d.private = true
-		case "public":
-			d.public = !hasArg
-		case "must-revalidate", "proxy-revalidate":
-			d.mustRevalidate = true
-		case "must-understand":
-			d.mustUnderstand = true
-		case "only-if-cached":
-			d.onlyIfCached = true
-		}
-	}
-	return d
+	return len(line), false
 }
 
 // first is h.Get for a name that is already canonical.
@@ -126,16 +57,27 @@ func first(h http.Header, name string) string {
 	return ""
 }
 
-// date returns the time in a field. One that is missing or invalid is long past.
-func date(h http.Header, name string) (t time.Time, ok bool) {
-	if text := first(h, name); text != "" {
-		// Go matches the names of days and months in any case, but not the zone.
-		t, _ = http.ParseTime(strings.ToUpper(text))
-	}
-	if zone, _ := t.Zone(); zone != "UTC" && zone != "GMT" {
+// dateLayouts are the forms of an HTTP date (RFC 9110, 5.6.7).
+var dateLayouts = []string{http.TimeFormat, "Monday, 02-Jan-06 15:04:05 GMT", time.ANSIC, "Mon Jan 02 15:04:05 2006"}
+
+// date returns the time in a field. One that is missing, repeated or malformed is long past.
+func date(h http.Header, name string) (time.Time, bool) {
+	if len(h[name]) != 1 {
 		return time.Time{}, false
 	}
-	return t, !t.IsZero()
+	text := strings.ToUpper(textproto.TrimString(h[name][0]))
+	for _, layout := range dateLayouts {
+		t, err := time.Parse(layout, text)
+		if err != nil {
+			continue
+		}
+		// Parse forgives extra spaces and short hours, so all but the weekday must come back the same.
+		_, want, _ := strings.Cut(t.Format(layout), " ")
+		if _, got, _ := strings.Cut(text, " "); strings.EqualFold(got, want) {
+			return t, true
+		}
+	}
+	return time.Time{}, false
 }
 
 // sameTag compares entity tags weakly.

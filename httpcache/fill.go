@@ -117,13 +117,13 @@ func (x *exchange) lead(f *fill) outcome {
 	}
 	w := &writer{exchange: *x, fill: f, request: r.Header.Clone(), validating: len(conditions) > 0, began: clock.Now()}
 	w.outerVary = w.Header()["Vary"]
+	r, w.inside = enclose(r, x.cache)
+	defer keepPattern(x.r, r)
 	if w.validating || r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
-		r, w.conditional = r.WithContext(r.Context()), true
-		r.Header = canonical(r.Header)
+		r.Header, w.conditional = canonical(r.Header), true
 		delete(r.Header, "If-None-Match")
 		delete(r.Header, "If-Modified-Since")
 		maps.Copy(r.Header, conditions)
-		defer func() { x.r.Pattern = r.Pattern }() // outer middleware reads what ServeMux matched
 	}
 	switch w.run(r); {
 	case w.rescued:
@@ -143,8 +143,13 @@ func (x *exchange) staleIsGone() bool {
 
 // store ends a load with the handler's whole response.
 func (w *writer) store() {
-	if w.terms.initialAge += clock.Now().Sub(w.began); w.terms.remaining() <= 0 {
-		w.reject(nil)
+	took := clock.Now().Sub(w.began)
+	if took >= w.cache.opts.MaxWait {
+		w.reject(tooSlow)
+		return
+	}
+	if w.terms.initialAge += took; w.terms.remaining() <= 0 {
+		w.reject(expired)
 		return
 	}
 	res := newResponse(w.terms, w.status, canonical(w.outer), w.judged, w.body)
@@ -157,7 +162,7 @@ func (w *writer) store() {
 		res.bind(w.request, nil)
 	}
 	if w.sendEarly(res); w.gainedCookie() {
-		w.reject(nil)
+		w.reject(setsCookie)
 		return
 	}
 	// Waiters and the store come first, so that a slow client holds up nobody.
@@ -172,12 +177,10 @@ func (w *writer) store() {
 // sendEarly sends the held header of a response that is not public, before the
 // response is shared, as session middleware sets its cookie only then.
 func (w *writer) sendEarly(res *response) {
-	if w.held == nil || w.public() {
+	if w.held == nil || w.public {
 		return
 	}
-	if clock.Now().Sub(w.began) < w.cache.opts.MaxWait {
-		w.note += "; stored"
-	}
+	w.note += "; stored"
 	if sniffed := res.values("Content-Type"); w.implicit && sniffed != nil {
 		w.held["Content-Type"] = slices.Clone(sniffed) // outer middleware cannot sniff it now
 	}
@@ -185,15 +188,9 @@ func (w *writer) sendEarly(res *response) {
 	w.release()
 }
 
-// public reports whether the response is marked as the same whatever the credentials.
-func (w *writer) public() bool {
-	cc := parseDirectives(w.Header())
-	return cc.public || cc.sMaxAge.set
-}
-
 // gainedCookie reports whether a response that is not public was given a cookie on its way out.
 func (w *writer) gainedCookie() bool {
-	return !slices.Equal(w.Header()["Set-Cookie"], w.cookies) && !w.public()
+	return !slices.Equal(w.Header()["Set-Cookie"], w.cookies) && !w.public
 }
 
 // adoptStale carries on as if the handler, in place of its 304, had written the
@@ -201,7 +198,7 @@ func (w *writer) gainedCookie() bool {
 func (w *writer) adoptStale() {
 	h := w.stale.freshen(canonical(w.outer), w.judged)
 	if h == nil {
-		w.reject(nil)
+		w.reject(badStatus)
 		replace(w.Header(), w.outer)
 		w.stale = nil
 		w.forward()

@@ -24,13 +24,17 @@ func newFleet(t *testing.T, handle origin) (a, b *rig) {
 	return newInstance(t, server.Client(t), shared), newInstance(t, server.Client(t), shared)
 }
 
-func newInstance(t *testing.T, client *redis.Client, handle origin) *rig {
+func newStore(t *testing.T, client *redis.Client) *redisstore.Store {
 	store, err := redisstore.New(client, redisstore.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { store.Close() })
-	g := newRig(t, httpcache.Options{Store: store}, handle)
+	return store
+}
+
+func newInstance(t *testing.T, client *redis.Client, handle origin) *rig {
+	g := newRig(t, httpcache.Options{Store: newStore(t, client), Scope: httpcache.Public}, handle)
 	redistest.Await(t, "the feed", func() bool { return g.Stats().Store.FeedUp })
 	return g
 }

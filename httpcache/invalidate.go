@@ -11,7 +11,7 @@ func safe(method string) bool {
 	return false
 }
 
-// invalidate drops the responses for the URL of an unsafe request, and for those
+// invalidate drops the responses for the path of an unsafe request, and for those
 // that its response names on the same site (RFC 9111, 4.4). A handler that
 // panicked before it answered may have changed things too.
 //
@@ -21,11 +21,11 @@ func (w *writer) invalidate() {
 	if w.target == nil || w.status >= http.StatusBadRequest {
 		return
 	}
-	tags := []string{urlTag(w.target)}
+	tags := writtenTags(w.target)
 	for _, name := range [...]string{"Location", "Content-Location"} {
 		if ref := first(w.Header(), name); ref != "" {
 			if u, err := w.target.Parse(ref); err == nil && siteOf(u) == siteOf(w.target) {
-				tags = append(tags, urlTag(u))
+				tags = append(tags, writtenTags(u)...)
 			}
 		}
 	}

@@ -2,10 +2,10 @@ package httpcache
 
 import (
 	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 )
 
@@ -39,9 +39,16 @@ func (k key) url() *url.URL {
 	return u
 }
 
-// urlTag is the tag of every response for u, whatever its scheme, scope or variant.
-// No header can spell it.
-func urlTag(u *url.URL) string { return "\n" + siteOf(u) + u.Path + "?" + u.RawQuery }
+// pathTag is the tag of every response for u's path, whatever its scheme, query,
+// scope or variant. No header can spell it.
+func pathTag(u *url.URL) string { return "\n" + siteOf(u) + u.Path + "?" }
+
+// writtenTags returns the tags that a write to u invalidates. A response that version 1
+// stored has the query in its tag.
+func writtenTags(u *url.URL) []string {
+	tag := pathTag(u)
+	return slices.Compact([]string{tag, tag + u.RawQuery})
+}
 
 func siteOf(u *url.URL) string {
 	return strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(u.Host), ":80"), ":443")
@@ -50,16 +57,18 @@ func siteOf(u *url.URL) string {
 // A digest stands for a request's values of some headers, which may be long or secret.
 type digest [sha256.Size]byte
 
-func digestOf(names []string, h http.Header) (d digest) {
+// digestOf returns the digest of h, with codings in place of its Accept-Encoding.
+func digestOf(names []string, h http.Header, codings []string) (d digest) {
 	if len(names) == 0 {
 		return d
 	}
 	b := make([]byte, 0, 512)
 	for _, name := range names {
-		b = binary.AppendUvarint(appendString(b, name), uint64(len(h[name])))
-		for _, value := range h[name] {
-			b = appendString(b, value)
+		values := h[name]
+		if name == acceptEncoding {
+			values = codings
 		}
+		b = appendStrings(appendString(b, name), values)
 	}
 	return sha256.Sum256(b)
 }

@@ -58,7 +58,7 @@ func (p passes) id(x *exchange) passID {
 	}
 	route := maphash.String(p.seed, x.key.host)
 	for segment := range strings.SplitSeq(x.key.path, "/") {
-		if route *= 31; !strings.ContainsFunc(segment, func(r rune) bool { return '0' <= r && r <= '9' }) {
+		if route *= 31; !isID(segment) {
 			route += maphash.String(p.seed, segment)
 		}
 	}
@@ -66,6 +66,11 @@ func (p passes) id(x *exchange) passID {
 		url:   maphash.Comparable(p.seed, kind[key]{x.key, x.credentialed, x.peeks}),
 		route: maphash.Comparable(p.seed, kind[uint64]{route, x.credentialed, x.peeks}),
 	}
+}
+
+// isID reports whether a path segment is taken to differ among the URLs of one route.
+func isID(segment string) bool {
+	return strings.ContainsFunc(segment, func(r rune) bool { return '0' <= r && r <= '9' })
 }
 
 func (p passes) has(id passID) bool { return p.holds(id.route) || p.holds(id.url) }

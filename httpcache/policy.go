@@ -18,60 +18,98 @@ type terms struct {
 	vary            []string
 }
 
-// judge returns the terms of a response, and whether it may be stored. Waiters get
+// judge returns the terms of a response, or why it may not be stored. Waiters get
 // only what may be stored, so this is the one gate between two clients.
-func (x *exchange) judge(status int, h http.Header) (t terms, ok bool) {
-	cc := parseDirectives(h)
+func (x *exchange) judge(status int, h http.Header, cc directives) (t terms, why *refusal) {
 	if cc.mustUnderstand {
 		cc.noStore = http.StatusText(status) == ""
 	}
-	if cc.noStore || cc.noCache || cc.private || !reusable(status) || !slices.Equal(h["Set-Cookie"], x.cookies) {
-		return t, false
+	switch {
+	case isError(status):
+		return t, handlerFailed
+	case !reusable(status):
+		return t, badStatus
+	case cc.private:
+		return t, markedPrivate
+	case cc.forbids():
+		return t, markedNoStore
+	case hasTrailers(h) || isStream(first(h, "Content-Type")):
+		return t, streamed
 	}
 
-	switch {
-	case cc.sMaxAge.set:
-		t.lifetime = cc.sMaxAge.Duration
-	case cc.maxAge.set:
-		t.lifetime = cc.maxAge.Duration
-	case len(h["Expires"]) > 0:
-		expires, _ := date(h, "Expires")
-		now, ok := date(h, "Date")
-		if !ok {
-			now = time.Now()
-		}
-		t.lifetime = min(max(expires.Sub(now), 0), maxDelta)
-	case x.cache.opts.TTL > 0 && reusableByDefault(status) && !pragmaNoCache(h):
-		t.lifetime = min(x.cache.opts.TTL, maxDelta)
-	default:
-		return t, false
+	var stated bool
+	if t.lifetime, stated = x.lifetime(status, h, &cc); !stated {
+		return t, noFreshness
 	}
 	if t.neverStale = cc.mustRevalidate || cc.sMaxAge.set; !t.neverStale {
 		t.whileRevalidate, t.ifError = cc.whileRevalidate.Duration, cc.ifError.Duration
 	}
-	if age, _ := cutMember(first(h, "Age")); age != "" {
+	for age := range members(h["Age"]) {
 		t.initialAge = seconds(age)
+		break
 	}
-	if t.remaining() <= 0 || hasTrailers(h) || isStream(first(h, "Content-Type")) {
-		return t, false
+	if t.remaining() <= 0 {
+		return t, expired
 	}
 
 	for name := range members(h["Vary"]) {
 		// A proxy drops the headers that Connection names, so its upstream never saw them.
 		if name == "*" || names(x.r.Header["Connection"], name) {
-			return t, false
+			return t, variesByAll
 		}
 		t.vary = append(t.vary, http.CanonicalHeaderKey(name))
 	}
-	t.credentialed = cc.public || cc.sMaxAge.set
-	if x.credentialed && !t.credentialed {
-		if x.key.scope == "" || len(x.cookies) > 0 {
-			return t, false
-		}
+	switch {
+	case !slices.Equal(h["Set-Cookie"], x.cookies):
+		return t, setsCookie
+	case cc.forEveryone():
+		t.credentialed = true
+	case x.cache.opts.Scope == nil:
+		// Any header, a certificate or the context may have told the handler who asks.
+		return t, notPublic
+	case !x.credentialed:
+	case x.key.scope == "" || len(x.cookies) > 0:
+		return t, hasCredentials
+	default:
 		// The scope may be a whole tenant, so it alone does not make this safe.
 		t.credentialed, t.vary = true, append(t.vary, credentialFields...)
 	}
-	return t, true
+	return t, nil
+}
+
+// lifetime returns how long a response is fresh, if it or Options.TTL says so.
+func (x *exchange) lifetime(status int, h http.Header, cc *directives) (_ time.Duration, stated bool) {
+	switch {
+	case cc.sMaxAge.set:
+		return cc.sMaxAge.Duration, true
+	case cc.maxAge.set:
+		return cc.maxAge.Duration, true
+	case len(h["Expires"]) > 0 && !cc.targeted:
+		expires, _ := date(h, "Expires")
+		now, ok := date(h, "Date")
+		if !ok {
+			now = time.Now()
+		}
+		return min(max(expires.Sub(now), 0), maxDelta), true
+	}
+	ttl := x.cache.opts.TTL
+	return min(ttl, maxDelta), ttl > 0 && reusableByDefault(status) && !pragmaNoCache(h)
+}
+
+// admits reports whether this cache may use a stored response. The store also holds
+// those of instances that have a Scope where this has none, and those of version 1,
+// which kept what judge refuses.
+func (c *Cache) admits(res *response) bool {
+	// In the scope "", requests with credentials get only what is for everyone.
+	if c.opts.Scope == nil && !res.credentialed || !reusable(res.status) {
+		return false
+	}
+	// Version 1 stored a handler's silence as a 200 with a length of 0.
+	if res.status == http.StatusOK && len(res.body) == 0 && res.values("Content-Length") != nil {
+		return false
+	}
+	targeted := parseDirectives(res.values(targetedField))
+	return !targeted.forbids() || targeted.mustUnderstand
 }
 
 var credentialFields = []string{"Authorization", "Cookie"}
@@ -82,26 +120,27 @@ func (t *terms) remaining() time.Duration {
 }
 
 // reusable reports whether a status can answer another request. Those left out
-// are incomplete, or speak of one request's headers or its sender.
+// are incomplete, are failures, or speak of one request's headers or its sender.
 func reusable(status int) bool {
 	switch status {
 	case http.StatusPartialContent, http.StatusNotModified,
-		http.StatusBadRequest, http.StatusUnauthorized, http.StatusProxyAuthRequired, http.StatusRequestTimeout,
-		http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable, http.StatusExpectationFailed,
-		http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusPreconditionRequired, http.StatusTooManyRequests,
-		http.StatusRequestHeaderFieldsTooLarge, http.StatusNetworkAuthenticationRequired:
+		http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusProxyAuthRequired,
+		http.StatusRequestTimeout, http.StatusPreconditionFailed, http.StatusRequestedRangeNotSatisfiable,
+		http.StatusExpectationFailed, http.StatusMisdirectedRequest, http.StatusTooEarly,
+		http.StatusPreconditionRequired, http.StatusTooManyRequests, http.StatusRequestHeaderFieldsTooLarge:
 		return false
 	}
-	return status >= 200 && status <= 599
+	return isFinal(status) && status < http.StatusInternalServerError
 }
+
+func isFinal(status int) bool { return status >= 200 && status <= 599 }
 
 // reusableByDefault reports whether Options.TTL applies to a status (RFC 9110, 15.1).
 func reusableByDefault(status int) bool {
 	switch status {
 	case http.StatusOK, http.StatusNonAuthoritativeInfo, http.StatusNoContent,
 		http.StatusMultipleChoices, http.StatusMovedPermanently, http.StatusPermanentRedirect,
-		http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusGone, http.StatusRequestURITooLong,
-		http.StatusNotImplemented:
+		http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusGone, http.StatusRequestURITooLong:
 		return true
 	}
 	return false

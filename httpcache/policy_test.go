@@ -11,7 +11,8 @@ import (
 	"example.com/layercache/httpcache"
 )
 
-var plain = httpcache.Options{}
+// plain shares what a shared cache may by RFC 9111. sharing_test.go has the stricter default.
+var plain = httpcache.Options{Scope: httpcache.Public}
 
 // bubble runs a subtest on synctest's clock, which starts at midnight on 1 January 2000.
 func bubble(t *testing.T, name string, test func(*testing.T)) {
@@ -58,25 +59,37 @@ func TestFreshness(t *testing.T) {
 		minute + "\nExpires: 0":               60,
 		"Expires: 0":                          0,
 
-		"Last-Modified: Fri, 01 Jan 1999 00:00:00 GMT":                                0,
-		"Expires: Sat, 01 Jan 2000 00:00:30 GMT":                                      30,
-		"Expires: sat, 01 jan 2000 00:00:30 gmt":                                      30,
-		"Expires: Saturday, 01-Jan-00 00:00:30 GMT":                                   30,
-		"Expires: Saturday, 01-Jan-00 00:00:30 PST":                                   0,
-		"Expires: Sat Jan  1 00:00:30 2000":                                           30,
-		"Expires: Sat, 01 Jan 2000 01:00:30 GMT\nDate: Sat, 01 Jan 2000 01:00:00 GMT": 30,
+		"Last-Modified: Fri, 01 Jan 1999 00:00:00 GMT":                                   0,
+		"Expires: Sat, 01 Jan 2000 00:00:30 GMT":                                         30,
+		"Expires: sat, 01 jan 2000 00:00:30 gmt":                                         30,
+		"Expires: Saturday, 01-Jan-00 00:00:30 GMT":                                      30,
+		"Expires: Saturday, 01-Jan-00 00:00:30 PST":                                      0,
+		"Expires: Sat,  01 Jan 2000 00:00:30 GMT":                                        0,
+		"Expires: Sat, 01 Jan 2000 0:00:30 GMT":                                          0,
+		"Expires: Sat, 01 Jan 2000  0:00:30 GMT":                                         0,
+		"Expires: Sat, 01 Jan 2000 00:00:30.5 GMT":                                       0,
+		"Expires: Sat, 01 Jan 2000 00:00:30 UTC":                                         0,
+		"Expires: Sat, 01 Jan 2000 00:00:30 GMT\nExpires: Sat, 01 Jan 2000 00:00:30 GMT": 0,
+		"Expires: Sat Jan 01 00:00:30 2000":                                              30,
+		"Expires: Sat Jan  1 00:00:30 2000":                                              30,
+		"Expires: Sat, 01 Jan 2000 01:00:30 GMT\nDate: Sat, 01 Jan 2000 01:00:00 GMT":    30,
 	} {
 		bubble(t, lines, func(t *testing.T) {
-			g := newRig(t, plain, numbered(strings.Split(lines, "\n")...))
-			g.get().is(200, "v1")
-			if seconds > 0 {
-				time.Sleep(seconds*time.Second - time.Millisecond)
-				g.get().is(200, "v1", "Cache-Status: web; hit; ttl=1")
-				time.Sleep(time.Millisecond)
-			}
-			g.get().is(200, "v2")
+			newRig(t, plain, numbered(strings.Split(lines, "\n")...)).staysFresh(seconds * time.Second)
 		})
 	}
+}
+
+// staysFresh checks that the first response is reused for just this long.
+func (g *rig) staysFresh(d time.Duration) {
+	g.t.Helper()
+	g.get().is(200, "v1")
+	if d > 0 {
+		time.Sleep(d - time.Millisecond)
+		g.get().is(200, "v1", "Cache-Status: web; hit; ttl=1")
+		time.Sleep(time.Millisecond)
+	}
+	g.get().is(200, "v2")
 }
 
 func TestAge(t *testing.T) {
@@ -94,8 +107,9 @@ func TestAge(t *testing.T) {
 func TestStatuses(t *testing.T) {
 	for status, want := range map[int]struct{ marked, byTTL bool }{
 		200: {true, true}, 204: {true, true}, 301: {true, true}, 404: {true, true},
-		302: {true, false}, 403: {true, false}, 503: {true, false}, 299: {true, false},
-		206: {}, 304: {}, 400: {}, 401: {}, 412: {}, 416: {}, 429: {}, 600: {},
+		302: {true, false}, 299: {true, false},
+		206: {}, 304: {}, 400: {}, 401: {}, 403: {}, 412: {}, 416: {}, 429: {},
+		500: {}, 501: {}, 502: {}, 503: {}, 504: {}, 507: {}, 599: {}, 600: {},
 	} {
 		for line, stored := range map[string]bool{minute: want.marked, "X-Unmarked: 1": want.byTTL} {
 			g := newRig(t, httpcache.Options{TTL: time.Minute, Scope: httpcache.Public}, func(w http.ResponseWriter, _ *http.Request, _ int64) {
@@ -206,7 +220,7 @@ func TestHopByHopFieldsAreNotStored(t *testing.T) {
 func TestRequestDirectives(t *testing.T) {
 	for _, line := range []string{"Cache-Control: no-cache", "Cache-Control: max-age=5", "Cache-Control: min-fresh=55", "Pragma: no-cache"} {
 		bubble(t, line, func(t *testing.T) {
-			strict, lax := newRig(t, plain, numbered(minute)), newRig(t, httpcache.Options{AllowReload: true}, numbered(minute))
+			strict, lax := newRig(t, plain, numbered(minute)), newRig(t, httpcache.Options{AllowReload: true, Scope: httpcache.Public}, numbered(minute))
 			strict.get()
 			lax.get()
 			time.Sleep(10 * time.Second)
@@ -342,7 +356,9 @@ func TestUnsafeMethodsInvalidate(t *testing.T) {
 		"Content-Location": {"POST", "/b", 200, "Content-Location: http://example.com/a?q", true},
 		"from other site":  {"POST", "http://other.test/b", 200, "Location: http://example.com/a?q", false},
 		"error":            {"POST", "/a?q", 403, "X: 1", false}, "safe": {"OPTIONS", "/a?q", 200, "X: 1", false},
-		"other query": {"POST", "/a", 200, "X: 1", false},
+		"no query": {"POST", "/a", 200, "X: 1", true}, "other query": {"POST", "/a?r", 200, "X: 1", true},
+		"Location without the query": {"POST", "/b", 201, "Location: /a", true},
+		"other path":                 {"POST", "/a/", 200, "X: 1", false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scope := func(r *http.Request) (string, bool) { return r.Header.Get("Tenant"), r.Method == http.MethodGet }
@@ -390,5 +406,5 @@ func TestNewRefusesBadOptions(t *testing.T) {
 }
 
 func TestAnyNameIsAValidCacheStatus(t *testing.T) {
-	newRig(t, httpcache.Options{Name: "my \"é\"\n"}, numbered()).get().is(200, "v1", `Cache-Status: "my%20%22%C3%A9%22%0A"; fwd=uri-miss`)
+	newRig(t, httpcache.Options{Name: "my \"é\"\n"}, numbered()).get().is(200, "v1", `Cache-Status: "my%20%22%C3%A9%22%0A"; fwd=uri-miss; detail=no-freshness`)
 }

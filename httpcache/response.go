@@ -42,7 +42,7 @@ var (
 	lists = []string{"Vary", "Link", "Via", "Server-Timing", "Cache-Status"}
 	// negotiated headers are those by which compression and CORS middleware vary
 	// their own work, and not the handler's.
-	negotiated = []string{"Accept-Encoding", "Origin", "Access-Control-Request-Method", "Access-Control-Request-Headers"}
+	negotiated = []string{acceptEncoding, "Origin", "Access-Control-Request-Method", "Access-Control-Request-Headers"}
 )
 
 // newResponse returns the handler's part of a response, given the canonical headers
@@ -55,7 +55,9 @@ func newResponse(t terms, status int, outer, h http.Header, body []byte) *respon
 	if _, ok := h["Content-Type"]; !ok && len(body) > 0 && slices.Equal(h["Content-Encoding"], outer["Content-Encoding"]) {
 		h.Set("Content-Type", http.DetectContentType(body))
 	}
-	if status != http.StatusNoContent {
+	// An empty body's length is left to net/http, which also sets it apart for admits.
+	delete(h, "Content-Length")
+	if len(body) > 0 {
 		h.Set("Content-Length", strconv.Itoa(len(body)))
 	}
 	res.fields = slices.DeleteFunc(changes(outer, h), func(f field) bool {
@@ -69,14 +71,45 @@ func newResponse(t terms, status int, outer, h http.Header, body []byte) *respon
 func (res *response) bind(request http.Header, also []string) {
 	own := slices.Concat(res.values("Vary"), also)
 	if res.values("Content-Encoding") != nil {
-		own = append(own, "Accept-Encoding")
+		own = append(own, acceptEncoding)
 	}
 	vary := slices.DeleteFunc(slices.Concat(res.vary, also), func(name string) bool {
 		return slices.Contains(negotiated, name) && !names(own, name)
 	})
 	slices.Sort(vary)
 	res.vary = slices.Compact(vary)
-	res.variant = digestOf(res.vary, request)
+	codings := res.codingFor(request)
+	if codings == nil {
+		codings = normalCodings(request[acceptEncoding])
+	}
+	res.variant = digestOf(res.vary, request, codings)
+}
+
+// matches reports whether a request has the values that res was bound to. An encoded
+// response is bound to its coding alone, and so suits all who accept that. Any
+// other is bound to the normal form of Accept-Encoding, or by version 1 to its spelling.
+func (res *response) matches(request http.Header) bool {
+	if len(res.vary) == 0 {
+		return true
+	}
+	boundTo := func(codings []string) bool { return digestOf(res.vary, request, codings) == res.variant }
+	if coding := res.codingFor(request); coding != nil && boundTo(coding) {
+		return true
+	}
+	spelled := request[acceptEncoding]
+	if boundTo(spelled) {
+		return true
+	}
+	normal := normalCodings(spelled)
+	return !slices.Equal(normal, spelled) && boundTo(normal)
+}
+
+// codingFor returns the handler's Content-Encoding, if it set one that the request accepts.
+func (res *response) codingFor(request http.Header) []string {
+	if coding := res.values("Content-Encoding"); len(coding) == 1 && accepts(request[acceptEncoding], coding[0]) {
+		return coding
+	}
+	return nil
 }
 
 // names reports whether a list of field names has name.
@@ -178,7 +211,7 @@ func (res *response) allTags(k key) []string {
 	if res == nil {
 		return nil
 	}
-	return append(slices.Clip(res.tags), urlTag(k.url()))
+	return append(slices.Clip(res.tags), pathTag(k.url()))
 }
 
 // restore is apply for the response's fields. It reports whether outer middleware

@@ -1,10 +1,12 @@
 package httpcache_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"log"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -35,6 +37,7 @@ func newRig(t *testing.T, opts httpcache.Options, handle origin) *rig {
 	if opts.Name == "" {
 		opts.Name = "web"
 	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	cache, err := httpcache.New(opts)
 	if err != nil {
 		t.Fatal(err)
@@ -53,7 +56,10 @@ func add(h http.Header, lines ...string) {
 	}
 }
 
-const minute = "Cache-Control: max-age=60"
+const (
+	minute = "Cache-Control: max-age=60"
+	public = minute + ", public"
+)
 
 // numbered answers "v1", "v2" and so on, with these header lines.
 func numbered(lines ...string) origin {

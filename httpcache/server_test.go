@@ -221,7 +221,7 @@ func TestStreamsPassLive(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := newRig(t, httpcache.Options{MaxBodyBytes: 1 << 10}, func(w http.ResponseWriter, r *http.Request, _ int64) {
+			g := newRig(t, httpcache.Options{MaxBodyBytes: 1 << 10, Scope: httpcache.Public}, func(w http.ResponseWriter, r *http.Request, _ int64) {
 				add(w.Header(), minute, c.line, "Cache-Tag: t")
 				if fmt.Fprint(w, c.chunk); c.flush {
 					w.(http.Flusher).Flush()

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"example.com/layercache/httpcache"
 	"example.com/layercache/internal/redistest"
 )
 
@@ -46,6 +47,7 @@ func TestRouteWithManyURLsIsLearned(t *testing.T) {
 func TestCacheAroundItself(t *testing.T) {
 	for name, between := range map[string]func(http.Handler) http.Handler{
 		"same key":    func(h http.Handler) http.Handler { return h },
+		"no Unwrap":   func(h http.Handler) http.Handler { return http.TimeoutHandler(h, time.Hour, "") },
 		"another key": func(h http.Handler) http.Handler { return http.StripPrefix("/shop", h) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -64,6 +66,36 @@ func TestCacheAroundItself(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestCacheAroundAnother(t *testing.T) {
+	inner := newRig(t, httpcache.Options{Name: "inner"}, numbered(public, "Cache-Tag: t"))
+	outer := newRig(t, strict, func(w http.ResponseWriter, r *http.Request, _ int64) { inner.ServeHTTP(w, r) })
+	outer.get().is(200, "v1", "Cache-Status: inner; fwd=uri-miss; stored | web; fwd=uri-miss; detail=nested")
+	for version := 1; version <= 3; version++ {
+		for range 3 {
+			outer.get().is(200, fmt.Sprint("v", version))
+		}
+		if err := inner.InvalidateTags(t.Context(), "t"); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestHandlersOwnRequestsAreCached(t *testing.T) {
+	var g *rig
+	g = newRig(t, strict, func(w http.ResponseWriter, r *http.Request, run int64) {
+		if r.URL.Path == "/part" {
+			numbered(public)(w, r, run)
+			return
+		}
+		own, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, "/part", nil)
+		part := httptest.NewRecorder()
+		g.ServeHTTP(part, own)
+		fmt.Fprint(w, "page with ", part.Body)
+	})
+	g.do("GET", "/a").is(200, "page with v2")
+	g.do("GET", "/b").is(200, "page with v2")
 }
 
 // A lateSession sets its cookie as the header goes out, as session libraries do.

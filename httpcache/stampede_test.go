@@ -214,12 +214,12 @@ func TestWaiterEndsWithItsOwnContext(t *testing.T) {
 func TestHungHandlerHoldsWaitersForMaxWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
-		g := newRig(t, httpcache.Options{MaxWait: 5 * time.Second}, gated(gate, numbered(minute)))
+		g := newRig(t, httpcache.Options{MaxWait: 5 * time.Second, Scope: httpcache.Public}, gated(gate, numbered(minute)))
 		leader, began := g.crowd(1), time.Now()
 		g.get().is(200, "v2")
 		took(t, began, 5*time.Second)
 		close(gate)
-		leader[0]().is(200, "v1", "Cache-Status: web; fwd=uri-miss")
+		leader[0]().is(200, "v1", "Cache-Status: web; fwd=uri-miss; detail=too-slow")
 	})
 }
 

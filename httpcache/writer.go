@@ -2,12 +2,11 @@ package httpcache
 
 import (
 	"bufio"
-	"errors"
+	"context"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 
 	"example.com/layercache/internal/clock"
 )
@@ -17,17 +16,21 @@ import (
 // back until it ends, is flushed or grows too large.
 type writer struct {
 	exchange
-	outer  http.Header // as it was before the handler ran, if that may be needed
-	target *url.URL    // what an unsafe request invalidates
+	handed *http.Request // the request that the handler was given
+	outer  http.Header   // as it was before the handler ran, if that may be needed
+	target *url.URL      // what an unsafe request invalidates
 
 	status   int
 	implicit bool      // the handler did not call WriteHeader
 	note     string    // for Cache-Status
+	detail   string    // for Cache-Status too
 	member   [1]string // of Cache-Status
 	muted    bool      // the body does not go to the client
 	rescued  bool      // the stale response goes instead
 
 	storable  bool // so far
+	rejected  bool
+	public    bool // the response says that it is for everyone
 	terms     terms
 	size      int64
 	length    int64 // as declared, or -1
@@ -36,6 +39,7 @@ type writer struct {
 
 	// Set only for a load.
 	fill        *fill
+	inside      *enclosure
 	began       clock.Instant
 	request     http.Header // as it came, whatever the handler does to it
 	conditional bool        // the handler does not see the client's conditions
@@ -49,56 +53,6 @@ type writer struct {
 	unsent      []byte // the body, if the header went ahead of it
 	decided     bool
 	failed      bool
-}
-
-// run runs the handler and finishes its response.
-func (w *writer) run(r *http.Request) {
-	if w.fill != nil || w.stale != nil {
-		w.outer = w.Header().Clone()
-	}
-	if !safe(r.Method) {
-		w.target = keyOf(r, "").url()
-	}
-	returned := false
-	defer func() {
-		if !returned {
-			w.reject(errFailed)
-		}
-		if !returned && w.muted && w.outer != nil {
-			replace(w.Header(), w.outer)
-		}
-		w.release()
-		hideTags(w.Header())
-		w.invalidate()
-	}()
-	w.next.ServeHTTP(w, r)
-	w.finish()
-	returned = true
-}
-
-// finish follows the handler's return.
-func (w *writer) finish() {
-	if w.status == 0 && w.why >= byMethod {
-		w.send() // and run invalidates, so once is enough
-		return
-	}
-	if w.start(); w.validated {
-		w.adoptStale()
-	}
-	switch {
-	case w.rescued:
-		replace(w.Header(), w.outer)
-		w.reply(w.stale, w.staleAge(), w.cache.label.forward[w.why]+"; fwd-status="+strconv.Itoa(w.status))
-	case !w.storable:
-	case !w.complete() || w.gainedCookie():
-		w.reject(nil)
-	case w.fill != nil:
-		if w.store(); len(w.unsent) > 0 {
-			_, _ = w.pipe(w.unsent) // it fails only if the client has left
-		}
-	case w.status != http.StatusNotModified: // which does not tell the body's size
-		w.cache.passes.forget(w.pass)
-	}
 }
 
 func (w *writer) Header() http.Header {
@@ -115,6 +69,9 @@ func (w *writer) Unwrap() http.ResponseWriter { return w.w }
 func (w *writer) WriteHeader(status int) {
 	switch {
 	case w.status != 0:
+		if status >= http.StatusBadRequest && status != w.status {
+			w.fail(status) // as from http.Error or recovery middleware, after part of a page
+		}
 		if w.held == nil && !w.muted {
 			w.w.WriteHeader(status) // for net/http to report
 		}
@@ -149,92 +106,14 @@ func (w *writer) start() {
 	}
 }
 
-// begin decides what becomes of the response, now that its header is final.
-func (w *writer) begin(status int) {
-	w.status = status
-	h := w.Header()
-	if w.fill != nil {
-		vary := h["Vary"]
-		w.resetVary = len(vary) > 0 && len(vary) == len(w.outerVary) && &vary[0] != &w.outerVary[0]
-		h = canonical(h)
-		w.judged = h
-	}
-	switch {
-	case w.why >= byMethod:
-		w.invalidate()
-	case status == http.StatusNotModified && w.validating:
-		w.muted, w.validated = true, true
-		return
-	case isError(status) && w.rescuable():
-		w.muted, w.rescued = true, true
-		w.reject(errFailed)
-		return
-	default:
-		w.assess(h)
-	}
-	if w.storable && w.fill != nil {
-		w.held = w.Header().Clone()
-	} else {
-		w.send()
-	}
-}
-
-// assess judges the response by its header.
-func (w *writer) assess(h http.Header) {
-	status := w.status
-	if w.fill == nil && (status == http.StatusNotModified || status == http.StatusPartialContent) {
-		status = http.StatusOK // all that matters is whether the whole would be stored
-	}
-	w.terms, w.storable = w.judge(status, h)
-	w.length = -1
-	if text := first(h, "Content-Length"); w.storable && text != "" {
-		w.length, _ = strconv.ParseInt(text, 10, 64)
-	}
-	if status == http.StatusNoContent {
-		w.length = 0
-	}
-	switch {
-	case w.storable && w.length <= w.cache.opts.MaxBodyBytes:
-	case isError(status):
-		w.reject(errFailed)
-	default:
-		w.reject(nil)
-	}
-}
-
-// reject settles that the response is not stored, and lets waiters go.
-func (w *writer) reject(err error) {
-	w.storable = false
-	if w.why >= byMethod {
-		return
-	}
-	if w.r.Context().Err() != nil {
-		err = errLeft // whatever the handler made of that says nothing of the URL
-	}
-	if err == nil {
-		w.cache.passes.rememberRoute(w.pass)
-	} else if !errors.Is(err, errLeft) {
-		w.cache.passes.remember(w.pass.url)
-	}
-	w.decide(verdict{err: err})
-}
-
-// decide gives the load its verdict, once.
-func (w *writer) decide(v verdict) {
-	if w.fill == nil || w.decided {
-		return
-	}
-	if w.decided, w.failed = true, errors.Is(v.err, errFailed); w.failed {
-		w.cache.failures.Add(1)
-	}
-	w.fill.verdict <- v
-}
-
 // send passes the header on.
 func (w *writer) send() {
 	h := w.Header()
 	hideTags(h)
 	w.member[0] = w.cache.label.forward[w.why] + w.note
+	if w.detail != "" {
+		w.member[0] += "; detail=" + w.detail
+	}
 	addStatus(h, w.member[:])
 	switch {
 	case w.conditional && w.status == http.StatusOK && notModified(w.request, w.judged):
@@ -264,8 +143,12 @@ func (w *writer) release() {
 func (w *writer) Write(p []byte) (int, error) {
 	w.start()
 	w.size += int64(len(p))
-	if w.storable && (w.size > w.cache.opts.MaxBodyBytes || w.length >= 0 && w.size > w.length) {
-		w.reject(nil)
+	if large := w.size > w.cache.opts.MaxBodyBytes; w.storable && (large || w.length >= 0 && w.size > w.length) {
+		why := incomplete
+		if large {
+			why = tooLarge
+		}
+		w.reject(why)
 		w.release()
 		w.body = nil
 	}
@@ -284,7 +167,7 @@ func (w *writer) pipe(p []byte) (int, error) {
 	}
 	n, err := w.w.Write(p)
 	if err != nil && w.storable {
-		w.reject(errLeft) // the handler may stop short now
+		w.reject(clientLeft) // the handler may stop short now
 	}
 	return n, err
 }
@@ -316,7 +199,7 @@ func (w *writer) FlushError() error {
 }
 
 func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	w.reject(nil)
+	w.reject(streamed)
 	w.release()
 	conn, rw, err := http.NewResponseController(w.w).Hijack()
 	if err == nil && w.status == 0 {
@@ -325,9 +208,9 @@ func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return conn, rw, err
 }
 
-// complete reports whether the handler, which has returned, wrote one whole response.
-func (w *writer) complete() bool {
-	streamed := w.flushedAt != 0 && clock.Now().Sub(w.flushedAt) >= streamAfter
-	short := w.size < w.length && w.r.Method != http.MethodHead && w.status != http.StatusNotModified
-	return !streamed && !short && !w.cutOff && !hasTrailers(w.Header()) && w.r.Context().Err() == nil
+// CloseNotify implements [http.CloseNotifier], which gin's Stream takes for granted.
+func (w *writer) CloseNotify() <-chan bool {
+	closed := make(chan bool, 1)
+	context.AfterFunc(w.r.Context(), func() { closed <- true })
+	return closed
 }

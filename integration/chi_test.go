@@ -39,7 +39,7 @@ func TestChi(t *testing.T) {
 				mount(router, cache).Route("/shops/{shop}", func(r chi.Router) {
 					r.Get("/items/{item}", func(w http.ResponseWriter, r *http.Request) {
 						runs.Add(1)
-						w.Header().Set("Cache-Control", policy)
+						w.Header().Set("Cache-Control", "public, "+policy)
 						w.Header().Set("Content-Type", "text/plain")
 						fmt.Fprintf(w, "/shops/%s/items/%s", chi.URLParam(r, "shop"), chi.URLParam(r, "item"))
 					})

@@ -1,0 +1,50 @@
+package httpcache
+
+import (
+	"context"
+	"net/http"
+	"sync/atomic"
+)
+
+// An enclosure is how a load learns of caches between it and the handler, as when one
+// wraps a router and another wraps a route. It travels in the request's context, since
+// middleware may hide the writer, and may run the handler on another goroutine.
+// A nil one encloses nothing.
+type enclosure struct {
+	cache      *Cache
+	fromClient bool // the request came from a server
+
+	// nested is set by another cache. That one hides its tags and has its own scope,
+	// so the load must not store what comes out of it.
+	nested atomic.Bool
+
+	// innerFailure is set by the same cache, if its adapter saw the handler fail.
+	innerFailure atomic.Int32
+}
+
+type enclosureKey struct{}
+
+// enclose returns a copy of r for the handler of a load.
+func enclose(r *http.Request, c *Cache) (*http.Request, *enclosure) {
+	e := &enclosure{cache: c, fromClient: r.RequestURI != ""}
+	return r.WithContext(context.WithValue(r.Context(), enclosureKey{}, e)), e
+}
+
+// enclosingLoad returns the enclosure of the load that r is on its way through, if
+// any. A request that a handler makes up, with its own request's context, is in none.
+func enclosingLoad(r *http.Request) *enclosure {
+	e, ok := r.Context().Value(enclosureKey{}).(*enclosure)
+	if !ok || !isRead(r.Method) || e.fromClient && r.RequestURI == "" {
+		return nil
+	}
+	return e
+}
+
+func (e *enclosure) hasOtherCache() bool { return e != nil && e.nested.Load() }
+
+func (e *enclosure) failure() int {
+	if e == nil {
+		return 0
+	}
+	return int(e.innerFailure.Load())
+}

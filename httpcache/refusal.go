@@ -1,0 +1,96 @@
+package httpcache
+
+import (
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+)
+
+// A refusal is why a response is not shared.
+type refusal struct {
+	detail string // for Cache-Status
+	remedy string // for the log; none if the handler meant it, or if it says nothing of the route
+}
+
+var (
+	markedPrivate = &refusal{detail: "private"}
+	markedNoStore = &refusal{detail: "no-store"}
+	badStatus     = &refusal{detail: "status"}
+	handlerFailed = &refusal{detail: "error"}
+	aborted       = &refusal{detail: "aborted"}
+	noResponse    = &refusal{detail: "no-response"}
+	streamed      = &refusal{detail: "stream"}
+	incomplete    = &refusal{detail: "incomplete"}
+	clientLeft    = &refusal{detail: "client-left"}
+
+	noFreshness = &refusal{"no-freshness",
+		"set Cache-Control: public, max-age=N if it is the same for everyone, and no-store if it should not be cached"}
+	expired = &refusal{"expired",
+		"give it a lifetime longer than its Age and its handler's run, and an Expires, if any, in the form of http.TimeFormat"}
+	notPublic = &refusal{"not-public",
+		"add public to Cache-Control if it is the same for everyone, or set Options.Scope to say who may share it"}
+	hasCredentials = &refusal{"credentials",
+		"add public to Cache-Control if it is the same whatever the Authorization and Cookie, or give each user a scope"}
+	setsCookie = &refusal{"set-cookie",
+		"set the cookie on another route, or set it in middleware outside the cache and mark the response public"}
+	variesByAll = &refusal{"vary",
+		"name in Vary the headers that it depends on, in place of * or a header that Connection names"}
+	tooLarge    = &refusal{"too-large", "raise Options.MaxBodyBytes, or compress inside the cache"}
+	tooSlow     = &refusal{"too-slow", "raise Options.MaxWait"}
+	nestedCache = &refusal{"nested", "another cache inside this one serves the route; leave the route out of one of them"}
+
+	// variesByCookie is stored, but serves only requests with the very same cookies.
+	variesByCookie = &refusal{"vary-cookie",
+		"Vary: Cookie gives each browser its own copy; keep the route outside the session middleware that adds it, " +
+			"or remove the cookies that it does not use from the request before the cache"}
+)
+
+// advisedRoutes bounds the routes logged for one reason, since clients choose the paths.
+const advisedRoutes = 100
+
+// An advisor logs each reason once for each route.
+type advisor struct {
+	log *slog.Logger
+
+	mu   sync.Mutex
+	told map[*refusal]map[string]bool
+}
+
+func newAdvisor(log *slog.Logger) *advisor {
+	return &advisor{log: log, told: map[*refusal]map[string]bool{}}
+}
+
+func (a *advisor) advise(r *http.Request, why *refusal) {
+	if route := routeName(r); a.isNews(route, why) {
+		a.log.Warn("httpcache: a route's response is not shared", "route", route, "detail", why.detail, "remedy", why.remedy)
+	}
+}
+
+func (a *advisor) isNews(route string, why *refusal) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.told[why][route] || len(a.told[why]) == advisedRoutes {
+		return false
+	}
+	if a.told[why] == nil {
+		a.told[why] = map[string]bool{}
+	}
+	a.told[why][route] = true
+	return true
+}
+
+// routeName returns the pattern that the router matched. If there is none, or it is
+// for a whole subtree, it returns the path with a * for each segment that has a digit.
+func routeName(r *http.Request) string {
+	if r.Pattern != "" && !strings.HasSuffix(r.Pattern, "/") {
+		return r.Pattern
+	}
+	segments := strings.Split(r.URL.Path, "/")
+	for i, segment := range segments {
+		if isID(segment) {
+			segments[i] = "*"
+		}
+	}
+	return strings.Join(segments, "/")
+}
