@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"example.com/layercache/httpcache"
+	"example.com/layercache/internal/adaptertest"
 )
 
 // httpFixed is a handler that does no work: it writes the same bytes every time.
@@ -47,15 +48,8 @@ func httpHits(b *testing.B, run func(*testing.B, http.Handler)) {
 	}
 }
 
-// An httpSink is a client that costs nothing but its header map.
-type httpSink http.Header
-
-func (s httpSink) Header() http.Header       { return http.Header(s) }
-func (httpSink) WriteHeader(int)             {}
-func (httpSink) Write(p []byte) (int, error) { return len(p), nil }
-
 func httpInProcess(b *testing.B, h http.Handler) {
-	r, w := httptest.NewRequest(http.MethodGet, "/products/42?page=2", nil), httpSink{}
+	r, w := httptest.NewRequest(http.MethodGet, "/products/42?page=2", nil), adaptertest.Sink{}
 	h.ServeHTTP(w, r)
 	b.ReportAllocs()
 	for b.Loop() {

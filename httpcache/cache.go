@@ -209,7 +209,7 @@ const (
 
 // Stats returns the cache's statistics. A read is a GET or HEAD that was looked
 // up; Missed counts those that went to the handler with nothing to be stored. A
-// load fails only if its handler panics or answers 500, 502, 503 or 504.
+// load fails only if its handler panics or fails with 500, 502, 503 or 504.
 func (c *Cache) Stats() layered.Stats {
 	// The inner cache would count a request once per key that it visits, and a
 	// departed client as a failure.

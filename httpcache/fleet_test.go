@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/httpcache"
+	"example.com/layercache/internal/adaptertest"
 	"example.com/layercache/internal/redistest"
 	"example.com/layercache/redisstore"
 )
@@ -115,13 +116,6 @@ func TestRedisOutageFailsNoRequest(t *testing.T) {
 	proxy.Heal()
 }
 
-// A sink is a client that costs nothing but its header map.
-type sink http.Header
-
-func (s sink) Header() http.Header       { return http.Header(s) }
-func (sink) WriteHeader(int)             {}
-func (sink) Write(p []byte) (int, error) { return len(p), nil }
-
 func allocated(f func()) uint64 {
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
@@ -138,7 +132,7 @@ func TestLargeBodyIsNotHeld(t *testing.T) {
 			_, _ = w.Write(chunk)
 		}
 	})
-	if bytes := allocated(func() { g.ServeHTTP(sink{}, httptest.NewRequest(http.MethodGet, "/", nil)) }); bytes > 16<<20 {
+	if bytes := allocated(func() { g.ServeHTTP(adaptertest.Sink{}, httptest.NewRequest(http.MethodGet, "/", nil)) }); bytes > 16<<20 {
 		t.Errorf("passing on 1 GiB allocated %d bytes", bytes)
 	}
 }
@@ -150,7 +144,7 @@ func TestHitAllocations(t *testing.T) {
 			_, _ = w.Write([]byte(strings.Repeat("x", size)))
 		})
 		for _, encoding := range []string{"gzip", "br"} { // a first variant and a second
-			r, w := httptest.NewRequest(http.MethodGet, "/products/1?page=2", nil), sink{}
+			r, w := httptest.NewRequest(http.MethodGet, "/products/1?page=2", nil), adaptertest.Sink{}
 			add(r.Header, "Accept-Encoding: "+encoding)
 			hit := func() {
 				clear(w)
