@@ -101,7 +101,7 @@ type Cache struct {
 	reader       bridge.Reader[key, *response]
 	passes       passes
 	label        label
-	advisor      *advisor
+	advisor      advisor
 	revalidating sync.Map // keys that a request is revalidating after answering stale
 
 	reads    [outcomes]tally.Counter
@@ -125,7 +125,7 @@ func (c *Cache) init(opts Options) (err error) {
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 1<<20)
 	opts.MaxWait = cmp.Or(opts.MaxWait, 30*time.Second)
 	c.opts, c.label = opts, newLabel(opts.Name)
-	c.advisor = newAdvisor(cmp.Or(opts.Logger, slog.Default()).With("cache", opts.Name))
+	c.advisor.log = cmp.Or(opts.Logger, slog.Default()).With("cache", opts.Name)
 	if c.passes, err = newPasses(); err != nil {
 		return err
 	}

@@ -58,7 +58,6 @@ func parseDirectives(lines []string) (d directives) {
 }
 
 func (d *directives) add(name, arg string, hasArg bool) {
-	name, _, _ = strings.Cut(name, ";")
 	switch strings.ToLower(textproto.TrimString(name)) {
 	case "max-age":
 		d.maxAge.parse(arg)
@@ -118,13 +117,16 @@ var dictionaryMember = func() *regexp.Regexp {
 // private in Cache-Control always counts, and so does a prohibition in a malformed field.
 func responseDirectives(h http.Header) directives {
 	general := parseDirectives(h["Cache-Control"])
+	lines := h[targetedField]
+	if lines == nil {
+		return general
+	}
 	d := directives{private: general.private}
-	for member := range members(h[targetedField]) {
+	for member := range members(lines) {
 		match := dictionaryMember.FindStringSubmatch(member)
 		if match == nil {
-			if loose := parseDirectives(h[targetedField]); loose.forbids() {
-				return loose
-			}
+			loose := parseDirectives(strings.Split(strings.Join(lines, ","), ";"))
+			general.noCache = general.noCache || loose.forbids()
 			return general
 		}
 		d.targeted = true

@@ -20,7 +20,7 @@ type terms struct {
 
 // judge returns the terms of a response, or why it may not be stored. Waiters get
 // only what may be stored, so this is the one gate between two clients.
-func (x *exchange) judge(status int, h http.Header, cc directives) (t terms, why *refusal) {
+func (x *exchange) judge(status int, h http.Header, cc *directives) (t terms, why refusal) {
 	if cc.mustUnderstand {
 		cc.noStore = http.StatusText(status) == ""
 	}
@@ -38,7 +38,7 @@ func (x *exchange) judge(status int, h http.Header, cc directives) (t terms, why
 	}
 
 	var stated bool
-	if t.lifetime, stated = x.lifetime(status, h, &cc); !stated {
+	if t.lifetime, stated = x.lifetime(status, h, cc); !stated {
 		return t, noFreshness
 	}
 	if t.neverStale = cc.mustRevalidate || cc.sMaxAge.set; !t.neverStale {
@@ -74,7 +74,7 @@ func (x *exchange) judge(status int, h http.Header, cc directives) (t terms, why
 		// The scope may be a whole tenant, so it alone does not make this safe.
 		t.credentialed, t.vary = true, append(t.vary, credentialFields...)
 	}
-	return t, nil
+	return t, accepted
 }
 
 // lifetime returns how long a response is fresh, if it or Options.TTL says so.

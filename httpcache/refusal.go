@@ -8,43 +8,66 @@ import (
 )
 
 // A refusal is why a response is not shared.
-type refusal struct {
-	detail string // for Cache-Status
-	remedy string // for the log; none if the handler meant it, or if it says nothing of the route
-}
+type refusal uint8
 
-var (
-	markedPrivate = &refusal{detail: "private"}
-	markedNoStore = &refusal{detail: "no-store"}
-	badStatus     = &refusal{detail: "status"}
-	handlerFailed = &refusal{detail: "error"}
-	aborted       = &refusal{detail: "aborted"}
-	noResponse    = &refusal{detail: "no-response"}
-	streamed      = &refusal{detail: "stream"}
-	incomplete    = &refusal{detail: "incomplete"}
-	clientLeft    = &refusal{detail: "client-left"}
+const (
+	accepted refusal = iota
+	markedPrivate
+	markedNoStore
+	badStatus
+	handlerFailed
+	aborted
+	noResponse
+	streamed
+	incomplete
+	clientLeft
+	noFreshness
+	expired
+	notPublic
+	hasCredentials
+	setsCookie
+	variesByAll
+	tooLarge
+	tooSlow
+	nestedCache
+	variesByCookie
+	refusals
+)
 
-	noFreshness = &refusal{"no-freshness",
-		"set Cache-Control: public, max-age=N if it is the same for everyone, and no-store if it should not be cached"}
-	expired = &refusal{"expired",
-		"give it a lifetime longer than its Age and its handler's run, and an Expires, if any, in the form of http.TimeFormat"}
-	notPublic = &refusal{"not-public",
-		"add public to Cache-Control if it is the same for everyone, or set Options.Scope to say who may share it"}
-	hasCredentials = &refusal{"credentials",
-		"add public to Cache-Control if it is the same whatever the Authorization and Cookie, or give each user a scope"}
-	setsCookie = &refusal{"set-cookie",
-		"set the cookie on another route, or set it in middleware outside the cache and mark the response public"}
-	variesByAll = &refusal{"vary",
-		"name in Vary the headers that it depends on, in place of * or a header that Connection names"}
-	tooLarge    = &refusal{"too-large", "raise Options.MaxBodyBytes, or compress inside the cache"}
-	tooSlow     = &refusal{"too-slow", "raise Options.MaxWait"}
-	nestedCache = &refusal{"nested", "another cache inside this one serves the route; leave the route out of one of them"}
+// explanations has each refusal's detail for Cache-Status, and its remedy for the log.
+// There is no remedy if the handler meant it, or if it says nothing of the route.
+var explanations = [refusals]struct{ detail, remedy string }{
+	markedPrivate: {detail: "private"},
+	markedNoStore: {detail: "no-store"},
+	badStatus:     {detail: "status"},
+	handlerFailed: {detail: "error"},
+	aborted:       {detail: "aborted"},
+	noResponse:    {detail: "no-response"},
+	streamed:      {detail: "stream"},
+	incomplete:    {detail: "incomplete"},
+	clientLeft:    {detail: "client-left"},
+
+	noFreshness: {"no-freshness",
+		"set Cache-Control: public, max-age=N if it is the same for everyone, and no-store if it should not be cached"},
+	expired: {"expired",
+		"give it a lifetime longer than its Age and its handler's run, and an Expires, if any, in the form of http.TimeFormat"},
+	notPublic: {"not-public",
+		"add public to Cache-Control if it is the same for everyone, or set Options.Scope to say who may share it"},
+	hasCredentials: {"credentials",
+		"add public to Cache-Control if it is the same whatever the Authorization and Cookie, or give each user a scope"},
+	setsCookie: {"set-cookie",
+		"set the cookie on another route, or set it in middleware outside the cache and mark the response public"},
+	variesByAll: {"vary",
+		"name in Vary the headers that it depends on, in place of * or a header that Connection names"},
+	tooLarge:    {"too-large", "raise Options.MaxBodyBytes, or compress inside the cache"},
+	tooSlow:     {"too-slow", "raise Options.MaxWait"},
+	nestedCache: {"nested", "another cache inside this one serves the route; leave the route out of one of them"},
 
 	// variesByCookie is stored, but serves only requests with the very same cookies.
-	variesByCookie = &refusal{"vary-cookie",
+	variesByCookie: {"vary-cookie",
 		"Vary: Cookie gives each browser its own copy; keep the route outside the session middleware that adds it, " +
-			"or remove the cookies that it does not use from the request before the cache"}
-)
+			"or remove the cookies that it does not use from the request before the cache"},
+}
 
 // advisedRoutes bounds the routes logged for one reason, since clients choose the paths.
 const advisedRoutes = 100
@@ -54,20 +77,20 @@ type advisor struct {
 	log *slog.Logger
 
 	mu   sync.Mutex
-	told map[*refusal]map[string]bool
+	told [refusals]map[string]bool
 }
 
-func newAdvisor(log *slog.Logger) *advisor {
-	return &advisor{log: log, told: map[*refusal]map[string]bool{}}
-}
-
-func (a *advisor) advise(r *http.Request, why *refusal) {
+func (a *advisor) advise(r *http.Request, why refusal) {
+	e := explanations[why]
+	if e.remedy == "" {
+		return
+	}
 	if route := routeName(r); a.isNews(route, why) {
-		a.log.Warn("httpcache: a route's response is not shared", "route", route, "detail", why.detail, "remedy", why.remedy)
+		a.log.Warn("httpcache: a route's response is not shared", "route", route, "detail", e.detail, "remedy", e.remedy)
 	}
 }
 
-func (a *advisor) isNews(route string, why *refusal) bool {
+func (a *advisor) isNews(route string, why refusal) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.told[why][route] || len(a.told[why]) == advisedRoutes {

@@ -109,10 +109,10 @@ func (w *writer) assess(h http.Header) {
 	if w.fill == nil && (status == http.StatusNotModified || status == http.StatusPartialContent) {
 		status = http.StatusOK // all that matters is whether the whole would be stored
 	}
-	var why *refusal
-	w.terms, why = w.judge(status, h, cc)
+	var why refusal
+	w.terms, why = w.judge(status, h, &cc)
 	w.public, w.length = cc.forEveryone(), -1
-	if text := first(h, "Content-Length"); why == nil && text != "" {
+	if text := first(h, "Content-Length"); why == accepted && text != "" {
 		w.length, _ = strconv.ParseInt(text, 10, 64)
 	}
 	if status == http.StatusNoContent {
@@ -120,7 +120,7 @@ func (w *writer) assess(h http.Header) {
 	}
 	switch {
 	case w.rejected: // the handler answered 304, and then failed
-	case why != nil:
+	case why != accepted:
 		w.reject(why)
 	case w.inside.hasOtherCache():
 		w.reject(nestedCache)
@@ -155,7 +155,7 @@ func (w *writer) rescue(status int) {
 }
 
 // reject settles that the response is not stored, and lets waiters go. The first reason stands.
-func (w *writer) reject(why *refusal) {
+func (w *writer) reject(why refusal) {
 	if w.why >= byMethod || w.rejected {
 		return
 	}
@@ -178,9 +178,9 @@ func (w *writer) reject(why *refusal) {
 
 // explain gives the reason in Cache-Status, and perhaps in the log. Only loads are
 // logged: a route's first request is one, and the rest should cost little.
-func (w *writer) explain(why *refusal) {
-	w.detail = why.detail
-	if w.fill != nil && why.remedy != "" && w.status < http.StatusMultipleChoices {
+func (w *writer) explain(why refusal) {
+	w.refusal = why
+	if w.fill != nil && w.status < http.StatusMultipleChoices {
 		w.cache.advisor.advise(w.handed, why)
 	}
 }

@@ -23,7 +23,7 @@ type writer struct {
 	status   int
 	implicit bool      // the handler did not call WriteHeader
 	note     string    // for Cache-Status
-	detail   string    // for Cache-Status too
+	refusal  refusal   // for Cache-Status too
 	member   [1]string // of Cache-Status
 	muted    bool      // the body does not go to the client
 	rescued  bool      // the stale response goes instead
@@ -110,10 +110,7 @@ func (w *writer) start() {
 func (w *writer) send() {
 	h := w.Header()
 	hideTags(h)
-	w.member[0] = w.cache.label.forward[w.why] + w.note
-	if w.detail != "" {
-		w.member[0] += "; detail=" + w.detail
-	}
+	w.member[0] = w.cache.label.member(w.why, w.note, w.refusal)
 	addStatus(h, w.member[:])
 	switch {
 	case w.conditional && w.status == http.StatusOK && notModified(w.request, w.judged):
