@@ -128,12 +128,11 @@ func (s *site) ran(want int64) {
 	}
 }
 
-func (r reply) hasStatus(status int) reply {
+func (r reply) hasStatus(status int) {
 	r.t.Helper()
 	if r.status != status {
 		r.t.Errorf("got %d %q (%v; %s), want status %d", r.status, r.body, r.err, r.header.Get("Cache-Status"), status)
 	}
-	return r
 }
 
 // is checks that the reply is a whole 200 with this body.

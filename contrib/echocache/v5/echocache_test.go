@@ -30,7 +30,9 @@ func newEcho(log io.Writer) *echo.Echo {
 
 var requireKey = middleware.KeyAuthWithConfig(middleware.KeyAuthConfig{
 	KeyLookup: "header:X-Api-Key,query:key",
-	Validator: func(_ *echo.Context, key string, _ middleware.ExtractorSource) (bool, error) { return key == adaptertest.Key, nil },
+	Validator: func(_ *echo.Context, key string, _ middleware.ExtractorSource) (bool, error) {
+		return key == adaptertest.Key, nil
+	},
 })
 
 func TestAdapter(t *testing.T) {
