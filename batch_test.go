@@ -42,6 +42,8 @@ func TestGetManyReturnsWhatItHasWhenItsContextEnds(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		<-load.reached
+		awaitCalls(t, b, 2) // on a Cluster, the keys' answers come apart
+		eventually(t, "the hit", func() bool { return b.Stats().Local.Entries == 1 })
 		cancel()
 	}()
 	got, err := b.GetMany(ctx, []string{"a", "b"})

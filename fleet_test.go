@@ -81,7 +81,7 @@ func open[K comparable, V any](f *fleet, opts layered.Options[K, V]) *layered.Ca
 	must(f.t, err)
 	f.t.Cleanup(func() {
 		if !f.t.Failed() {
-			eventually(f.t, "key locks to be freed", func() bool { return c.Stats().Local.KeyLocks == 0 })
+			awaitFills(f.t, c)
 		}
 		must(f.t, c.Close())
 	})
@@ -210,6 +210,12 @@ func converges(t *testing.T, c *cache, key, want string) {
 		value, _ := c.Get(t.Context(), key)
 		return value == want
 	})
+}
+
+// awaitFills returns once no key of c is in use, so Redis has taken what c has loaded.
+func awaitFills[K comparable, V any](t *testing.T, c *layered.Cache[K, V]) {
+	t.Helper()
+	eventually(t, "key locks to be freed", func() bool { return c.Stats().Local.KeyLocks == 0 })
 }
 
 // awaitCalls returns once c has asked Redis this many times, which a read does before it waits.

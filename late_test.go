@@ -3,12 +3,14 @@ package layercache_test
 import (
 	"context"
 	"maps"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/redistest"
+	"example.com/layercache/layered"
 )
 
 // behindProxy returns an instance whose calls the test can hold up, and its fleet.
@@ -93,14 +95,17 @@ func TestDeadlineDoesNotGrowWithASlowCall(t *testing.T) {
 }
 
 func TestBatchWaitsOnceForAHungRedis(t *testing.T) {
-	var proxy *redistest.Proxy
-	c, proxy, _ := behindProxy(t, time.Second, options{MaxLoads: 1, Load: func(context.Context, string) (string, error) {
-		proxy.Hang()
-		return "v", nil
-	}})
+	const callTimeout = time.Second
+	c, proxy, _ := behindProxy(t, callTimeout, options{LoadMany: newDatabase().loadMany})
+	proxy.Hang()
 	defer proxy.Heal()
-	if got, err := c.GetMany(t.Context(), numbered("key", 5)); len(got) != 5 || c.Stats().Store.Errors != 1 {
-		t.Errorf("GetMany = %v, %v after %d timeouts", got, err, c.Stats().Store.Errors)
+	// Four thousand keys wait together, and the rest do not wait at all.
+	_, err := c.GetMany(t.Context(), numbered("key", 12_000))
+	must(t, err)
+	waits := c.Stats().Store.CallTime
+	long := waits.Count - waits.Buckets[slices.IndexFunc(waits.Buckets, func(b layered.Bucket) bool { return b.UpTo == callTimeout/2 })].Count
+	if long != 4000 {
+		t.Errorf("%d of %d keys waited for Redis", long, waits.Count)
 	}
 }
 
@@ -109,10 +114,13 @@ func TestLargeValuesThatArriveInTimeAreUsed(t *testing.T) {
 	for _, key := range keys {
 		db.set(key, noise(2<<20))
 	}
-	c, proxy, f := behindProxy(t, 2*time.Second, options{Load: db.load})
-	_, err := open(f, options{LoadMany: db.loadMany}).GetMany(t.Context(), keys)
+	c, proxy, f := behindProxy(t, 2*time.Second, options{Load: db.load, LocalBytes: -1})
+	writer := open(f, options{LoadMany: db.loadMany})
+	_, err := writer.GetMany(t.Context(), keys)
 	must(t, err)
-	trap := proxy.Hold("getrange", "lc:test:key0")
+	awaitFills(t, writer)
+	awaitStored(t, c, "key3") // from which it learns that its entries are large
+	trap := proxy.Hold("lc:test:key0")
 	defer trap.Release()
 	if got, err := c.GetMany(t.Context(), keys); err != nil || !maps.Equal(got, db.rows) {
 		t.Fatalf("GetMany gave %d values, %v", len(got), err)
@@ -137,10 +145,10 @@ func TestLoadersReadWaitsForASlowLoadElsewhere(t *testing.T) {
 	db.wantReads(t, 1)
 }
 
-// Without a subscription to lose, only the script shows that the server is a new one.
+// With no feed to lose, nothing shows that the server is a new one, but the newcomer has read the log back.
 func TestRestartIsNoticedBeforeTheFirstRead(t *testing.T) {
 	t.Parallel()
-	server, db := redistest.StartReal(t, "--user", "default", "on", "nopass", "~*", "&*", "+@all", "-subscribe"), newDatabase("k", "v1")
+	server, db := redistest.StartReal(t, "--user", "default", "on", "nopass", "~*", "&*", "+@all", "-xread"), newDatabase("k", "v1")
 	f := &fleet{t, func() redis.UniversalClient { return server.Client(t) }, patient}
 	writer := open(f, options{Load: db.load})
 	wantGet(t, writer, "k", "v1")

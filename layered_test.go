@@ -164,6 +164,7 @@ func TestFenceRefusesALateFill(t *testing.T) {
 	close(load.release)
 	wantResult(t, early, "v1")
 	wantGet(t, b, "k", "v2")
+	awaitFills(t, a)
 	if got := a.Stats().Loads.Fenced; got != 1 {
 		t.Fatalf("Fenced = %d", got)
 	}

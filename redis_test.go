@@ -72,25 +72,35 @@ func TestRoundTrips(t *testing.T) {
 	client.AddHook(&n)
 	c := open(f, options{Store: f.storeOn(client), LoadMany: db.loadMany, Tags: tagByKey, LocalBytes: -1})
 	wantGet(t, c, "key100", "v") // loads the scripts
+	awaitFills(t, c)
 	n.Store(0)
 
 	for _, step := range []struct {
-		name string
-		keys []string
-		want int64
-	}{{"a miss", keys[:1], 2}, {"a hit", keys[:1], 1}, {"99 misses", keys[:100], 2}, {"100 hits", keys[:100], 1}} {
+		name  string
+		clear bool
+		keys  []string
+		want  int64
+	}{
+		{"a miss: read, lease, fill", false, keys[:1], 3},
+		{"a hit", false, keys[:1], 1},
+		{"49 misses", false, keys[:50], 3},
+		{"a miss while most reads miss: lease, fill", false, keys[50:51], 2},
+		{"49 more", false, keys[51:100], 2},
+		{"100 hits", false, keys[:100], 1},
+		{"a miss after Clear", true, keys[:1], 3},
+	} {
+		if step.clear {
+			must(t, c.Clear(t.Context()))
+		}
 		if len(step.keys) == 1 {
 			wantGet(t, c, step.keys[0], "v")
 		} else if got, err := c.GetMany(t.Context(), step.keys); len(got) != len(step.keys) {
 			t.Fatalf("GetMany gave %d values, %v", len(got), err)
 		}
-		if got := n.Swap(0); got != step.want {
-			t.Errorf("%s took %d round trips, want %d", step.name, got, step.want)
+		if awaitFills(t, c); n.Load() != step.want {
+			t.Errorf("%s took %d round trips, want %d", step.name, n.Load(), step.want)
 		}
-	}
-	must(t, c.Clear(t.Context()))
-	if wantGet(t, c, "key0", "v"); n.Load() != 2 {
-		t.Errorf("a miss after Clear took %d round trips", n.Load())
+		n.Store(0)
 	}
 }
 
@@ -100,6 +110,7 @@ func TestForeignAndCorruptBytesAreReplaced(t *testing.T) {
 	c := open(f, options{Load: db.load, LocalBytes: -1})
 	const key = "lc:test:k"
 	wantGet(t, c, "k", "a value")
+	awaitFills(t, c)
 	good := raw.Get(ctx, key).Val()
 
 	spoil := []func() error{
@@ -116,17 +127,20 @@ func TestForeignAndCorruptBytesAreReplaced(t *testing.T) {
 	for i, change := range spoil {
 		must(t, change())
 		wantGet(t, c, "k", "a value")
+		awaitFills(t, c)
 		wantGet(t, c, "k", "a value")
 		db.wantReads(t, i+2)
 	}
 
-	must(t, raw.Set(ctx, "lc:test:%record", "foreign", 0).Err())
-	db.set("k", "changed")
-	must(t, c.Delete(ctx, "k"))
-	wantGet(t, c, "k", "changed")
+	for _, name := range []string{"head", "marks"} {
+		must(t, raw.Set(ctx, "lc:{lc}:"+name, "foreign", 0).Err())
+		db.set("k", name)
+		must(t, c.Delete(ctx, "k"))
+		wantGet(t, c, "k", name)
+	}
 }
 
-func TestOnlyTheRecordLacksAnExpiry(t *testing.T) {
+func TestOnlyTheLogLacksAnExpiry(t *testing.T) {
 	f, raw := newSingle(t)
 	ctx, db := t.Context(), newDatabase("k", "v", "{a}\r\n\xff b%", "v")
 	c := open(f, options{Load: db.load, Tags: tagByKey, DoubleDelete: time.Minute})
@@ -139,14 +153,17 @@ func TestOnlyTheRecordLacksAnExpiry(t *testing.T) {
 
 	must(t, layered.Update(ctx, func(ctx context.Context) error {
 		must(t, c.Delete(ctx, "marked"))
-		keys := raw.Keys(ctx, "*").Val()
-		for _, key := range keys {
-			if expires := raw.PTTL(ctx, key).Val() > 0; expires == (key == "lc:test:%record") || strings.ContainsAny(key, "{}\r\n") {
-				t.Errorf("key %q: expires = %v", key, expires)
+		var entries []string
+		for _, key := range raw.Keys(ctx, "*").Val() {
+			if strings.HasPrefix(key, "lc:{lc}:") {
+				continue
+			}
+			if entries = append(entries, key); raw.PTTL(ctx, key).Val() <= 0 || strings.ContainsAny(key, "{}\r\n") {
+				t.Errorf("key %q has no expiry, or is not escaped", key)
 			}
 		}
-		if len(keys) != 8 {
-			t.Errorf("keys = %q", keys)
+		if len(entries) != 7 {
+			t.Errorf("entries = %q", entries)
 		}
 		return nil
 	}))
@@ -165,7 +182,8 @@ func TestWaiterThatLosesTwoRoundsLoadsWithoutStoring(t *testing.T) {
 		awaitCalls(t, waiter, round+1)
 		db.wantReads(t, 1)
 		must(t, raw.SetRange(ctx, "lc:test:k", 19, string(rune('a'+round))).Err())
-		must(t, raw.Publish(ctx, "lc:feed:0", "1wlc:test:k").Err())
+		wake := "V" + strings.Repeat("\x00", 7) + "\x00\x04test" + "k"
+		must(t, raw.XAdd(ctx, &redis.XAddArgs{Stream: "lc:{lc}:wake", Values: []string{"w", wake}}).Err())
 	}
 	wantResult(t, waiting, "v")
 	if _, stored, _ := waiter.GetIfPresent(ctx, "k"); stored {
@@ -225,6 +243,7 @@ func TestLimitsOfKeysAndValues(t *testing.T) {
 	})
 }
 
+// Past the limit of stamps, the oldest go and raise the floor.
 func TestTagStateIsBounded(t *testing.T) {
 	t.Parallel()
 	server := redistest.StartReal(t)
@@ -234,13 +253,11 @@ func TestTagStateIsBounded(t *testing.T) {
 	c := open(f, opts)
 	wantGet(t, c, "k", "v1")
 	db.set("k", "v2")
-	tags := []string{"tag:k"} // which the others displace from its bucket
-	for i := range 1_000_000 {
-		tags = append(tags, strconv.Itoa(i))
-	}
-	must(t, c.InvalidateTags(t.Context(), tags...))
-	if fields := raw.HLen(t.Context(), "lc:test:%record").Val(); fields > 1<<14+3 || raw.DBSize(t.Context()).Val() != 2 {
-		t.Errorf("the record has %d fields", fields)
+	must(t, c.InvalidateTags(t.Context(), "tag:k"))
+	const limit = 1 << 20
+	must(t, c.InvalidateTags(t.Context(), numbered("", limit+5000)...))
+	if stamps := raw.ZCard(t.Context(), "lc:{lc}:tags").Val(); stamps != limit+1 {
+		t.Errorf("Redis has %d stamps", stamps-1)
 	}
 	for _, c := range []*cache{c, open(f, opts)} {
 		if v, ok, _ := c.GetIfPresent(t.Context(), "k"); ok {

@@ -122,7 +122,7 @@ func TestBypassUsesTheCallersContextAndNoEntry(t *testing.T) {
 			return nil
 		}
 		must(t, read(layered.Bypass(t.Context())))
-		must(t, layered.Update(t.Context(), read))
+		must(t, layered.Update(t.Context(), func(ctx context.Context) error { return read(layered.Bypass(ctx)) }))
 		wantGet(t, c, "warm", "committed")
 		wantGet(t, c, "cold", "committed")
 	})

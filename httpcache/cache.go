@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"example.com/layercache/internal/bridge"
 	"example.com/layercache/internal/tally"
 	"example.com/layercache/layered"
 )
@@ -98,7 +97,6 @@ func (o Options) validate() error {
 type Cache struct {
 	opts         Options
 	entries      *layered.Cache[key, *response]
-	reader       bridge.Reader[key, *response]
 	passes       passes
 	label        label
 	advisor      advisor
@@ -138,7 +136,7 @@ func (c *Cache) init(opts Options) (err error) {
 		Jitter:      -1,
 		LoadTimeout: opts.MaxWait,
 		MaxLoads:    math.MaxInt32, // each load is a request that the server has already admitted
-		Codec:       codec{&c.reader},
+		Codec:       codec{},
 		Clone:       func(res *response) *response { return res },
 	})
 	if err != nil {

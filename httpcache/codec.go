@@ -4,20 +4,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"time"
-
-	"example.com/layercache/internal/bridge"
 )
 
 // codec lays a response out as varints and counted strings, in the order of
 // Marshal, with the body last so that decoding need not copy it.
-type codec struct {
-	reader *bridge.Reader[key, *response]
-}
+type codec struct{}
 
 var errMalformed = errors.New("malformed response")
-
-// Bind implements [bridge.Binder].
-func (c codec) Bind(reader bridge.Reader[key, *response]) { *c.reader = reader }
 
 func (codec) Marshal(res *response) ([]byte, error) {
 	if res == nil {

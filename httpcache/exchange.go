@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
 )
 
 // maxSteps bounds the entries that one request looks at, should a handler keep
@@ -32,6 +33,7 @@ type exchange struct {
 	// The response that suits the request but for its age, if there is one.
 	stale        *response
 	staleVersion int64
+	staleTags    coherence.Cells
 	staleBorn    clock.Instant
 }
 
@@ -50,7 +52,7 @@ func (x *exchange) serve() (result outcome) {
 	}
 	// A body is not in the key, and these conditions are for the origin alone.
 	if !ok || r.ContentLength != 0 || h["Upgrade"] != nil || h["If-Match"] != nil || h["If-Unmodified-Since"] != nil ||
-		x.cache.reader.Bypassed(r.Context()) {
+		x.bypassed() {
 		x.why = bypass
 		x.forward()
 		return missed
@@ -86,7 +88,7 @@ func keepPattern(original, copied *http.Request) {
 func (x *exchange) answer() outcome {
 	c, ctx := x.cache, x.r.Context()
 	for step := 0; step < maxSteps; step++ {
-		found, ok := c.reader.Local(ctx, x.key)
+		found, ok := x.local()
 		source := fromL1
 		if !ok || found.Version <= x.staleVersion {
 			// While a stale response can stand in, a failing handler is spared the crowd.
@@ -94,7 +96,7 @@ func (x *exchange) answer() outcome {
 				break
 			}
 			got := x.read()
-			switch found, source = got.Result, got.outcome; {
+			switch found, source = got.Versioned, got.outcome; {
 			case got.answered:
 				return source
 			case ctx.Err() != nil:
@@ -141,7 +143,8 @@ func (x *exchange) answer() outcome {
 			}
 			return source
 		}
-		x.stale, x.staleVersion, x.staleBorn, x.why = res, found.Version, clock.Now().Add(-age), wasStale
+		x.stale, x.staleVersion, x.staleTags = res, found.Version, found.Tags
+		x.staleBorn, x.why = clock.Now().Add(-age), wasStale
 		switch {
 		case fresh:
 			x.why = byRequest

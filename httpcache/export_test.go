@@ -17,7 +17,7 @@ func StoreAsVersion1(ctx context.Context, opts Options, target string, request h
 	entries, err := layered.New(layered.Options[key, *response]{
 		Name: opts.Name, Store: opts.Store, TTL: time.Minute,
 		Tags:  func(k key, _ *response) []string { return []string{"\n" + k.host + k.path + "?" + k.query} },
-		Codec: codec{&new(Cache).reader},
+		Codec: codec{},
 		Clone: func(res *response) *response { return res },
 	})
 	if err != nil {

@@ -8,8 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"example.com/layercache/internal/bridge"
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/tier"
 )
 
 // streamAfter is how long a response may go on after its first flush before it
@@ -25,7 +26,7 @@ var (
 // goroutine of the inner cache, and may start late or never; the handler may run
 // only on the request's. So the load offers the request a turn, and awaits its verdict.
 type fill struct {
-	turn    chan struct{}
+	turn    chan context.Context // brings the load's
 	flushed chan struct{}
 	verdict chan verdict
 	landed  chan struct{} // closed when the read has returned
@@ -33,46 +34,61 @@ type fill struct {
 
 // A verdict is the result of a load. With neither field set, waiters run their own handlers.
 type verdict struct {
-	res *response
-	err error
+	res       *response
+	inherited coherence.Cells // the tags of the stale response, if res was made from it
+	err       error
 }
 
 // A reading is the result of a read past L1.
 type reading struct {
-	bridge.Result[*response]
+	tier.Versioned[*response]
 	err      error
 	outcome  outcome
 	answered bool // this request's handler ran, and the client has its response
 }
 
+// bypassed reports whether the request is under layered.Bypass or layered.Update.
+func (x *exchange) bypassed() bool {
+	_, err := x.cache.entries.Query(x.r.Context(), x.key, tier.Query[*response]{Reach: tier.Nowhere})
+	return err != nil
+}
+
+// local returns the entry in L1, if there is one.
+func (x *exchange) local() (_ tier.Versioned[*response], ok bool) {
+	found, err := x.cache.entries.Query(x.r.Context(), x.key, tier.Query[*response]{Reach: tier.Local})
+	return found, err == nil
+}
+
 // read returns an entry newer than the stale one, from the store or from another
 // request's handler. If the load falls to this request, read answers it.
 func (x *exchange) read() reading {
-	c, k, newerThan, pass, began := x.cache, x.key, x.staleVersion, x.pass, clock.Now()
+	c, k, pass, began := x.cache, x.key, x.pass, clock.Now()
+	query := tier.Query[*response]{Reach: tier.Everywhere, NewerThan: x.staleVersion}
 	if x.peeks {
-		found, err := c.reader.Read(x.r.Context(), k, newerThan, nil)
-		return reading{Result: found, err: err, outcome: fromL2}
+		found, err := c.entries.Query(x.r.Context(), k, query)
+		return reading{Versioned: found, err: err, outcome: fromL2}
 	}
 
-	f := &fill{make(chan struct{}), make(chan struct{}), make(chan verdict, 1), make(chan struct{})}
+	f := &fill{make(chan context.Context), make(chan struct{}), make(chan verdict, 1), make(chan struct{})}
 	ctx, cancel := context.WithCancel(x.r.Context())
 	defer cancel()
 	defer func() { <-f.landed }() // routers reuse what the context holds
 	got, left := reading{outcome: fromL2}, ctx.Done()
+	query.Load = func(load context.Context) (*response, coherence.Cells, error) {
+		v, late := f.await(load, left)
+		if late {
+			c.passes.remember(pass.url)
+		}
+		return v.res, v.inherited, v.err
+	}
 	go func() {
 		defer close(f.landed)
-		got.Result, got.err = c.reader.Read(ctx, k, newerThan, func(load context.Context, _ key) (*response, error) {
-			v, late := f.await(load, left)
-			if late {
-				c.passes.remember(pass.url)
-			}
-			return v.res, v.err
-		})
+		got.Versioned, got.err = c.entries.Query(ctx, k, query)
 	}()
 
 	select {
-	case <-f.turn:
-		return reading{outcome: x.lead(f), answered: true}
+	case load := <-f.turn:
+		return reading{outcome: x.lead(load, f), answered: true}
 	case <-f.landed:
 		if got.Age < clock.Now().Sub(began) {
 			got.outcome = coalesced
@@ -84,7 +100,7 @@ func (x *exchange) read() reading {
 // await is the load. late means that it stopped waiting for a handler that still runs.
 func (f *fill) await(load context.Context, left <-chan struct{}) (v verdict, late bool) {
 	select {
-	case f.turn <- struct{}{}:
+	case f.turn <- load:
 	case <-left:
 		return verdict{err: errLeft}, false
 	}
@@ -110,14 +126,14 @@ func (f *fill) await(load context.Context, left <-chan struct{}) (v verdict, lat
 
 // lead runs the handler as the key's load. The client's conditions give way to the
 // stale response's, as a 304 for the client would leave nothing to store.
-func (x *exchange) lead(f *fill) outcome {
+func (x *exchange) lead(load context.Context, f *fill) outcome {
 	r, conditions := x.r, x.stale.conditions()
 	if len(conditions) > 0 && x.staleIsGone() {
 		conditions = nil
 	}
 	w := &writer{exchange: *x, fill: f, request: r.Header.Clone(), validating: len(conditions) > 0, began: clock.Now()}
 	w.outerVary = w.Header()["Vary"]
-	r, w.inside = enclose(r, x.cache)
+	r, w.inside = enclose(load, r, x.cache)
 	defer keepPattern(x.r, r)
 	if w.validating || r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
 		r.Header, w.conditional = canonical(r.Header), true
@@ -137,7 +153,7 @@ func (x *exchange) lead(f *fill) outcome {
 // staleIsGone reports whether the stale response has left L1 since it was read. It
 // may have been invalidated while the request waited, and a 304 would bring it back.
 func (x *exchange) staleIsGone() bool {
-	found, ok := x.cache.reader.Local(x.r.Context(), x.key)
+	found, ok := x.local()
 	return x.cache.opts.LocalBytes >= 0 && (!ok || found.Version != x.staleVersion)
 }
 
@@ -153,9 +169,11 @@ func (w *writer) store() {
 		return
 	}
 	res := newResponse(w.terms, w.status, canonical(w.outer), w.judged, w.body)
+	v := verdict{res: res}
 	switch {
-	case w.validated: // the body was chosen as before, whatever the 304 says
+	case w.validated: // the body was chosen as before and built from the same entries, whatever the 304 says
 		res.bind(w.request, w.stale.vary)
+		v.inherited = w.staleTags
 	case w.resetVary:
 		res.bind(w.request, w.terms.vary)
 	default:
@@ -166,7 +184,7 @@ func (w *writer) store() {
 		return
 	}
 	// Waiters and the store come first, so that a slow client holds up nobody.
-	w.decide(verdict{res: res})
+	w.decide(v)
 	<-w.fill.landed
 	if len(w.fill.verdict) == 0 { // the load was still there to take it
 		w.note += "; stored"

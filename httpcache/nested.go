@@ -24,10 +24,25 @@ type enclosure struct {
 
 type enclosureKey struct{}
 
-// enclose returns a copy of r for the handler of a load.
-func enclose(r *http.Request, c *Cache) (*http.Request, *enclosure) {
+// enclose returns a copy of r for the handler of a load, whose context is load.
+func enclose(load context.Context, r *http.Request, c *Cache) (*http.Request, *enclosure) {
 	e := &enclosure{cache: c, fromClient: r.RequestURI != ""}
-	return r.WithContext(context.WithValue(r.Context(), enclosureKey{}, e)), e
+	ctx := handlerContext{r.Context(), context.WithoutCancel(load)}
+	return r.WithContext(context.WithValue(ctx, enclosureKey{}, e)), e
+}
+
+// A handlerContext is a request's context with the values of a load's. Those make the
+// handler a loader: its response depends on the entries that it reads.
+type handlerContext struct {
+	context.Context
+	load context.Context
+}
+
+func (h handlerContext) Value(key any) any {
+	if value := h.load.Value(key); value != nil {
+		return value
+	}
+	return h.Context.Value(key)
 }
 
 // enclosingLoad returns the enclosure of the load that r is on its way through, if

@@ -13,8 +13,6 @@ import (
 	"time"
 
 	"example.com/layercache/internal/bloom"
-	"example.com/layercache/internal/clock"
-	"example.com/layercache/internal/tier"
 	"example.com/layercache/internal/wait"
 )
 
@@ -62,24 +60,24 @@ func (b *Bloom[K]) validate() error {
 // A guard keeps a cache's Bloom filter. A nil guard rejects nothing.
 type guard[K comparable] struct {
 	opts    Bloom[K]
-	view    *tier.View
 	seed    maphash.Seed
 	flushed wait.Signal
+	flushes atomic.Uint32
 	active  atomic.Pointer[filter]
 	next    atomic.Pointer[filter] // being built
 }
 
-// A filter holds only while its generation does: a flush may hide missed writes.
+// A filter holds only until the next flush, which may hide missed writes.
 type filter struct {
 	*bloom.Filter
-	generation uint32
+	flushes uint32
 }
 
-func newGuard[K comparable](opts *Bloom[K], view *tier.View) *guard[K] {
+func newGuard[K comparable](opts *Bloom[K]) *guard[K] {
 	if opts == nil {
 		return nil
 	}
-	g := &guard[K]{opts: *opts, view: view, seed: maphash.MakeSeed()}
+	g := &guard[K]{opts: *opts, seed: maphash.MakeSeed()}
 	g.opts.Expected = cmp.Or(opts.Expected, 100_000)
 	g.opts.FalsePositive = cmp.Or(opts.FalsePositive, 0.01)
 	g.opts.Rebuild = cmp.Or(opts.Rebuild, 10*time.Minute)
@@ -87,18 +85,18 @@ func newGuard[K comparable](opts *Bloom[K], view *tier.View) *guard[K] {
 }
 
 // usable returns the filter, if it has every key that was written more than MaxLag ago.
-func (g *guard[K]) usable(now clock.Instant) *filter {
-	if g == nil || now >= g.view.Trusted() {
+func (g *guard[K]) usable(at when) *filter {
+	if g == nil || !at.trusted {
 		return nil
 	}
-	if f := g.active.Load(); f != nil && f.generation == g.view.Generation() {
+	if f := g.active.Load(); f != nil && f.flushes == g.flushes.Load() {
 		return f
 	}
 	return nil
 }
 
-func (g *guard[K]) rejects(key K, now clock.Instant) bool {
-	f := g.usable(now)
+func (g *guard[K]) rejects(key K, at when) bool {
+	f := g.usable(at)
 	return f != nil && !f.Has(maphash.Comparable(g.seed, key))
 }
 
@@ -116,6 +114,7 @@ func (g *guard[K]) add(key K) {
 
 func (g *guard[K]) rebuild() {
 	if g != nil {
+		g.flushes.Add(1)
 		g.flushed.Notify()
 	}
 }
@@ -127,14 +126,14 @@ func (g *guard[K]) disable() {
 }
 
 // maintain builds filters until ctx ends.
-func (g *guard[K]) maintain(ctx context.Context, timing tier.Timing, lag time.Duration, log *slog.Logger) {
+func (g *guard[K]) maintain(ctx context.Context, renew, lag time.Duration, log *slog.Logger) {
 	defer g.disable()
 	backoff := time.Duration(0)
 	for ctx.Err() == nil {
 		// A key written just before the scan may not be visible to it, so the new filter
 		// first listens: until an open transaction has renewed its marks, and a lagging
 		// replica has caught up. The random part keeps instances from scanning together.
-		listen := lag + timing.Renew*5/4 + rand.N(timing.Renew/2+1)
+		listen := lag + renew*5/4 + rand.N(renew/2+1)
 		count, err := g.build(ctx, listen)
 		switch {
 		case ctx.Err() != nil:
@@ -165,12 +164,12 @@ func (g *guard[K]) build(ctx context.Context, listen time.Duration) (count int, 
 	// A quarter more room keeps the rate below FalsePositive while keys are added.
 	f := &filter{Filter: bloom.New(g.opts.Expected+g.opts.Expected/4, g.opts.FalsePositive)}
 	g.next.Store(f)
-	for settled := false; !settled; settled = f.generation == g.view.Generation() {
+	for settled := false; !settled; settled = f.flushes == g.flushes.Load() {
 		select {
 		case <-g.flushed.C():
 		default:
 		}
-		if f.generation = g.view.Generation(); !wait.Sleep(ctx, listen, nil) {
+		if f.flushes = g.flushes.Load(); !wait.Sleep(ctx, listen, nil) {
 			return 0, ctx.Err()
 		}
 	}

@@ -10,49 +10,58 @@ import (
 	"github.com/cespare/xxhash/v2"
 	"golang.org/x/sync/singleflight"
 
-	"example.com/layercache/internal/bridge"
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/flight"
 	"example.com/layercache/internal/keycodec"
-	"example.com/layercache/internal/keylock"
+	"example.com/layercache/internal/slots"
 	"example.com/layercache/internal/tier"
 	"example.com/layercache/internal/values"
 	"example.com/layercache/internal/wait"
 	"example.com/layercache/localcache"
 )
 
+// maxQueued is how many keys may wait for a loader.
+const maxQueued = 10_000
+
 // A Cache maps keys to values that a loader provides. It is safe for concurrent
 // use. Keys are strings, integers, bools, or arrays and structs of them.
 type Cache[K comparable, V any] struct {
+	// What a hit reads comes first.
 	local  *localcache.Cache[K, entry[V]]
+	view   *coherence.View
+	clear  *coherence.Cell // of the tag that all of the cache's entries have
 	keeper *values.Keeper[V]
-	flat   bool // a plain copy of a value will do for a caller
-	loader loader[K, V]
-	bloom  *guard[K]
-	view   tier.View
+	opts   Options[K, V]
 
-	opts     Options[K, V]
+	loader   loader[K, V]
 	keys     *keycodec.Codec[K]
+	shape    uint64 // of K; part of the stored fingerprint
 	tier     tier.Tier
 	timing   tier.Timing
+	watch    *coherence.Watch
+	bloom    *guard[K]
 	rejected *entry[V] // the answer for keys that the Bloom filter turns away
 	errs     struct{ absent, closed, overloaded error }
 
-	group singleflight.Group
-	locks keylock.Map[keyState[K, V]]
-	ticks atomic.Uint64 // orders reads and the voiding of flights
-
-	slots     chan struct{} // one token per running loader
-	refreshes chan struct{} // one token per background refresh
+	gets, peeks singleflight.Group
+	flights     flight.Table[*miss[K, V]]
+	slots       *slots.Pool
+	window      window[K, V]
+	pauses      *localcache.Cache[K, pause]
+	background  chan struct{} // one token per read that no caller waits for
+	missing     missRate
+	writing     atomic.Int64 // fills and publications that Close waits for
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
-	gate    sync.RWMutex // read-locked by work in progress; Close locks it for good
+	closing atomic.Bool
 	flushed wait.Signal
 	workers sync.WaitGroup
 	closed  func() error
 
-	counters    counters
-	warnInexact sync.Once
+	counters                  counters
+	warnInexact, warnStrayKey sync.Once
 }
 
 // New returns a cache, or an error that names the option or type at fault.
@@ -62,12 +71,12 @@ func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	if err := c.init(opts); err != nil {
 		return nil, wrap(opts.Name, err)
 	}
-	if binder, ok := opts.Codec.(bridge.Binder[K, V]); ok {
-		binder.Bind(bridged[K, V]{c})
-	}
 	c.workers.Go(c.sweep)
+	if c.timing.Lease > 0 {
+		c.workers.Go(c.renewLeases)
+	}
 	if c.bloom != nil {
-		c.workers.Go(func() { c.bloom.maintain(c.ctx, c.timing, c.opts.DoubleDelete, c.opts.Logger) })
+		c.workers.Go(func() { c.bloom.maintain(c.ctx, c.timing.Renew(), c.opts.DoubleDelete, c.opts.Logger) })
 	}
 	return c, nil
 }
@@ -86,21 +95,22 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	if c.local, err = localcache.New[K, entry[V]](opts.LocalBytes); err != nil {
 		return err
 	}
-	c.opts, c.flat = opts, c.keeper.Flat
+	if c.pauses, err = localcache.New[K, pause](pauseBytes); err != nil {
+		return err
+	}
+	c.opts, c.shape = opts, xxhash.Sum64String(c.keys.Shape())
 	c.loader = loader[K, V]{opts.Load, opts.LoadMany}
-	c.bloom = newGuard(opts.Bloom, &c.view)
-	c.rejected = &entry[V]{absent: true, refreshAt: clock.Never}
+	c.bloom = newGuard(opts.Bloom)
+	c.rejected = &entry[V]{absent: true, confirmed: true, refreshAt: clock.Never}
 	c.errs.closed, c.errs.overloaded = mention(ErrClosed, opts.Name), mention(ErrOverloaded, opts.Name)
 	if c.errs.absent = mention(ErrNotFound, opts.Name); opts.NotFound != nil {
 		c.errs.absent = fmt.Errorf("%w: %w", c.errs.absent, opts.NotFound)
 	}
-	c.slots = make(chan struct{}, opts.MaxLoads)
-	c.refreshes = make(chan struct{}, max(1, opts.MaxLoads/refreshShare))
-	c.view.OnFlush = c.flush
+	c.slots = slots.New(opts.MaxLoads, maxQueued, opts.LoadTimeout)
+	c.background = make(chan struct{}, max(1, opts.MaxLoads/backgroundShare))
 	c.closed = sync.OnceValue(c.close)
 
 	if c.tier, err = c.openTier(); err != nil {
-		c.local.Close()
 		return err
 	}
 	c.timing = c.tier.Timing()
@@ -111,11 +121,18 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 func (c *Cache[K, V]) openTier() (tier.Tier, error) {
 	cfg := tier.Config{
 		Name:         c.opts.Name,
-		Fingerprint:  c.keeper.Fingerprint ^ xxhash.Sum64String(c.keys.Shape()),
+		Fingerprint:  c.keeper.Fingerprint ^ c.shape,
+		Former:       c.keeper.Former ^ c.shape,
 		DoubleDelete: c.opts.DoubleDelete,
-		View:         &c.view,
-		Drop:         c.drop,
-		Wake:         c.wake,
+		Wake:         c.leaseEnded,
+		Attach: func(view *coherence.View) *coherence.Watch {
+			c.view, c.watch = view, view.Watch(c.opts.Name, watcher[K, V]{c})
+			c.clear = c.watch.Clear
+			return c.watch
+		},
+	}
+	if c.keeper.Former == 0 {
+		cfg.Former = cfg.Fingerprint
 	}
 	if c.opts.Store == nil {
 		return tier.NewSolo(cfg), nil
@@ -123,32 +140,45 @@ func (c *Cache[K, V]) openTier() (tier.Tier, error) {
 	return c.opts.Store.Open(cfg)
 }
 
-// enter reports whether work may start. If so, Close waits for its leave.
-func (c *Cache[K, V]) enter() bool { return c.gate.TryRLock() }
-
-func (c *Cache[K, V]) leave() { c.gate.RUnlock() }
-
 // sweep frees entries that can no longer be served: now and then, and after a flush.
 func (c *Cache[K, V]) sweep() {
 	const shortest, longest = time.Second, time.Minute
 	for wait.Sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed.C()) {
-		now := clock.Now()
+		now := c.nowOnceFlushed()
 		c.local.DeleteFunc(func(_ K, e *entry[V]) bool { return now >= e.keep || !c.current(e) })
+		c.pauses.DeleteFunc(func(_ K, p *pause) bool { return p.forgotten(now) })
 		wait.Sleep(c.ctx, shortest, nil)
 	}
 }
 
+// nowOnceFlushed returns the time, once the view has finished the flush that it has signalled.
+func (c *Cache[K, V]) nowOnceFlushed() clock.Instant {
+	c.view.Applied() // waits for the view's lock
+	return clock.Now()
+}
+
 // Close stops the cache and frees L1; later calls get [ErrClosed]. It cancels
-// running loaders without waiting for them, and reports invalidations that it
-// could not deliver. It returns within a few seconds even if the store hangs.
+// running loaders without waiting for them, lets the store take the values that
+// are on their way, and reports invalidations that it could not deliver. It
+// returns within a few seconds even if the store hangs.
 func (c *Cache[K, V]) Close() error { return c.closed() }
 
 func (c *Cache[K, V]) close() error {
+	c.closing.Store(true)
 	c.stop()
-	c.gate.Lock()
+	c.slots.Close()
+	c.flights.Each(func(lock *flight.Key[*miss[K, V]]) {
+		for m := range lock.Flights {
+			m.answer(nil, c.errs.closed)
+			m.wake()
+		}
+	})
 	c.local.Close()
+	c.pauses.Close()
 	c.bloom.disable()
+	wait.Until(c.timing.Write, func() bool { return c.writing.Load() == 0 })
 	wait.AtMost(time.Second, &c.workers) // Bloom.Keys may ignore its context
+	c.view.Unwatch(c.watch)
 	return c.unavailable(c.tier.Close())
 }
 

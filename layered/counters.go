@@ -1,8 +1,6 @@
 package layered
 
 import (
-	"context"
-	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -33,12 +31,12 @@ type counters struct {
 	loadsOK, loadsAbsent, loadsFailed, loadsTimedOut, shed atomic.Uint64
 	refreshes, fenced, sent                                atomic.Uint64
 	codecErrors, oversized, storeErrors                    atomic.Uint64
-	running, queued                                        atomic.Int64
+	running                                                atomic.Int64
 	loadTime, leaseWait, callTime                          histogram
 }
 
-// count records a read that source answered with e.
-func (c *Cache[K, V]) count(source outcome, e *entry[V], now clock.Instant) {
+// found returns the answer of a read that began at now, and got e from source.
+func (c *Cache[K, V]) found(e *entry[V], source outcome, now clock.Instant) answer[V] {
 	switch {
 	case source == loaded:
 	case now >= e.expires && c.opts.StaleWhileRevalidate > 0:
@@ -46,28 +44,31 @@ func (c *Cache[K, V]) count(source outcome, e *entry[V], now clock.Instant) {
 	case e.absent && source != coalesced:
 		source = absent
 	}
-	c.counters.reads[source].Inc()
+	return answer[V]{entry: e, outcome: source}
 }
 
-// timed makes a call to the tier, and counts it if the tier is a store.
-func (c *Cache[K, V]) timed(call func() error) (time.Duration, error) {
-	if c.opts.Store == nil {
-		return 0, call()
+// countCall records how long a key or a write waited for the tier, if that is a store.
+func (c *Cache[K, V]) countCall(took time.Duration) {
+	if c.opts.Store != nil {
+		c.counters.callTime.observe(took)
 	}
-	began := clock.Now()
-	err := call()
-	took := clock.Now().Sub(began)
-	c.counters.callTime.observe(took)
-	if err != nil && !errors.Is(err, context.Canceled) {
+}
+
+// countFill records how the store took m's result.
+func (c *Cache[K, V]) countFill(m *miss[K, V], stored bool, err error) {
+	switch {
+	case err != nil:
 		c.counters.storeErrors.Add(1)
+	case m.stores && !stored && (c.opts.Store != nil || !m.kept):
+		c.counters.fenced.Add(1)
 	}
-	return took, err
 }
 
 // Stats returns the cache's statistics. It is cheap enough to call on every scrape.
 func (c *Cache[K, V]) Stats() Stats {
 	n, local, health := &c.counters, c.local.Stats(), c.tier.Health()
 	reads := func(o outcome) uint64 { return n.reads[o].Load() }
+	_, queued := c.slots.Usage()
 	s := Stats{
 		Name: c.opts.Name,
 		Reads: ReadStats{
@@ -77,21 +78,21 @@ func (c *Cache[K, V]) Stats() Stats {
 		Loads: LoadStats{
 			OK: n.loadsOK.Load(), Absent: n.loadsAbsent.Load(), Failed: n.loadsFailed.Load(),
 			TimedOut: n.loadsTimedOut.Load(), Shed: n.shed.Load(),
-			Running: int(n.running.Load()), Queued: int(n.queued.Load()),
+			Running: int(n.running.Load()), Queued: queued,
 			Refreshes: n.refreshes.Load(), Fenced: n.fenced.Load(),
 			Time: n.loadTime.snapshot(), LeaseWait: n.leaseWait.snapshot(),
 		},
-		Invalidations: InvalidationStats{Sent: n.sent.Load(), Received: health.Received, Pending: health.Pending},
+		Invalidations: InvalidationStats{Sent: n.sent.Load(), Received: c.watch.Received.Load(), Pending: health.Pending},
 		Local: LocalStats{
-			Entries: local.Entries, Bytes: local.Bytes, Evictions: local.Evictions, KeyLocks: len(c.locks.Keys()),
+			Entries: local.Entries, Bytes: local.Bytes, Evictions: local.Evictions, KeyLocks: c.flights.Len(),
 		},
 		CodecErrors: n.codecErrors.Load(),
 		Oversized:   n.oversized.Load(),
-		BloomReady:  c.bloom.usable(clock.Now()) != nil,
+		BloomReady:  c.bloom.usable(c.now()) != nil,
 	}
 	if c.opts.Store != nil {
 		s.Store = StoreStats{
-			Configured: true, Up: health.Up, FeedUp: health.FeedUp,
+			Configured: true, Up: health.Up, FeedUp: health.FeedUp, Behind: health.Behind,
 			Gaps: health.Gaps, Errors: n.storeErrors.Load(), CallTime: n.callTime.snapshot(),
 		}
 	}

@@ -2,65 +2,88 @@ package layered
 
 import (
 	"example.com/layercache/internal/clock"
-	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/values"
 )
+
+// cellBytes is what an entry is charged for each of its tags: a pointer, and a
+// share of the cell, which other entries may point to as well.
+const cellBytes = 96
 
 // An entry is a decoded value, or an absence, as L1 holds it. It never changes
 // once readers can see it. What a hit reads comes first.
 type entry[V any] struct {
-	refreshAt  clock.Instant // a read from then on starts a background refresh
-	expires    clock.Instant
-	generation uint32
-	absent     bool
-	confirmed  bool  // the store has it, so the feed will tell of its invalidation
-	failures   uint8 // of background refreshes, in a row
-	seq        int64 // the cache's sequence before its load
-	tags       []tier.Tag
-	held       values.Held[V]
+	refreshAt clock.Instant    // a read from then on starts a background refresh; not after expires
+	tick      coherence.Tick   // it is void if one of its tags is invalidated after this
+	tags      *coherence.Cells // its own and those of the entries that it was built from; nil if none
 
-	proven  clock.Instant // until then it is within MaxLag whatever the feed does
+	absent    bool
+	confirmed bool // the store gave it or its lease, so no transaction had marked its key
+	windowed  bool // it was loaded in a DoubleDelete window, which ends no earlier than keep
+	foreign   bool // some of its tags are of another view than its cache's
+	held      values.Held[V]
+
+	expires clock.Instant
 	keep    clock.Instant // the end of its life as a stale entry
+	proven  clock.Instant // until then it is within MaxLag, whatever the store does
 	loaded  clock.Instant
 	version int64
-	size    int64 // heap bytes behind it and its key
 }
 
-// newEntry returns an entry whose value, unless it is absent, hold provides.
-// hold also returns the length of the value's encoding.
-func (c *Cache[K, V]) newEntry(key K, absent bool, tags []tier.Tag, hold func(*values.Held[V]) (int, error)) (_ *entry[V], err error) {
-	defer catch(&err)
-	e := &entry[V]{absent: absent, tags: tags, refreshAt: clock.Never, size: c.keys.Size(key) + 8*int64(cap(tags))}
-	if absent {
-		return e, nil
+func (e *entry[V]) cells() coherence.Cells {
+	if e == nil || e.tags == nil {
+		return nil
 	}
-	encodedLen, err := hold(&e.held)
-	if err == nil {
-		e.size += c.keeper.Size(&e.held, encodedLen)
+	return *e.tags
+}
+
+// setCells gives e its tags, and returns the heap bytes that they take.
+func (e *entry[V]) setCells(cells coherence.Cells) int64 {
+	if len(cells) == 0 {
+		return 0
 	}
-	return e, err
+	e.tags = new(cells)
+	return cellBytes * int64(len(cells))
 }
 
 // due reports whether a read at now should start a background refresh.
 func (e *entry[V]) due(now clock.Instant) bool { return now >= e.refreshAt }
 
-// current reports whether no invalidation of e's tags, or of everything, is known.
-// Tags come first; see [tier.View.Forget].
-func (c *Cache[K, V]) current(e *entry[V]) bool {
-	return (len(e.tags) == 0 || !c.view.Outdated(e.tags, e.seq)) && e.generation == c.view.Generation()
+// A when is an instant, and whether the instance's view was trusted at it. Take it
+// before looking at an entry: trust vouches only for what was applied before it.
+type when struct {
+	now     clock.Instant
+	trusted bool
 }
 
-// proven reports whether any invalidation of e older than MaxLag would be known.
-func (c *Cache[K, V]) proven(e *entry[V], now clock.Instant) bool {
-	return e.confirmed && now < c.view.Trusted() || now < e.proven
+func (c *Cache[K, V]) now() when {
+	now := clock.Now()
+	return when{now, now < c.view.Trusted()}
 }
+
+// current reports whether no Clear, and no invalidation of e's tags, is known.
+// An invalidation of its key removes it from L1 instead.
+func (c *Cache[K, V]) current(e *entry[V]) bool {
+	return c.clear.Current(e.tick) && e.cells().Current(e.tick)
+}
+
+// vouched reports whether any invalidation of e that is older than MaxLag would be known.
+func (e *entry[V]) vouched(at when) bool {
+	return e.confirmed && at.trusted && (!e.foreign || e.tags.Trusted(at.now)) || at.now < e.proven
+}
+
+// valid reports whether e is right to return, but for its age.
+func (c *Cache[K, V]) valid(e *entry[V], at when) bool { return e.vouched(at) && c.current(e) }
 
 // servable reports whether e can answer a read. An expired entry can only if the
 // read has a loader to revalidate it with.
-func (c *Cache[K, V]) servable(e *entry[V], now clock.Instant, load loader[K, V]) bool {
-	until := e.expires
-	if load.exists() {
-		until = min(until.Add(c.opts.StaleWhileRevalidate), e.keep)
+func (c *Cache[K, V]) servable(e *entry[V], at when, revalidates bool) bool {
+	return e != nil && at.now < c.servedUntil(e.expires, e.keep, revalidates) && c.valid(e, at)
+}
+
+func (c *Cache[K, V]) servedUntil(expires, keep clock.Instant, revalidates bool) clock.Instant {
+	if revalidates {
+		return min(expires.Add(c.opts.StaleWhileRevalidate), keep)
 	}
-	return now < until && c.current(e) && c.proven(e, now)
+	return expires
 }

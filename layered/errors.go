@@ -26,12 +26,14 @@ var (
 var (
 	errNoLoader = errors.New("no loader: set Options.Load or Options.LoadMany, or call GetOrLoad")
 	errOwnKey   = errors.New("a loader asked for the key that it is loading")
-	errGoexit   = errors.New("the goroutine exited without returning")
 
 	errLoadTimeout = fmt.Errorf("no answer within LoadTimeout: %w", context.DeadlineExceeded)
 
 	// errAbandoned ends a flight without an answer. Any readers that it has start again.
 	errAbandoned = errors.New("abandoned")
+
+	// errBackingOff ends a flight whose key has failed lately. Its readers take the stale entry.
+	errBackingOff = errors.New("backing off")
 )
 
 // wrap names the cache in an error.

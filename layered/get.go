@@ -2,16 +2,14 @@ package layered
 
 import (
 	"context"
-	"errors"
-
-	"example.com/layercache/internal/clock"
 )
 
 // Get returns key's value from L1, from the store, or from the loader. However
 // many callers on however many instances miss together, the loader runs once.
 // The value is the caller's own copy. An absent key gives [ErrNotFound].
 //
-// Get returns when ctx ends; a load that it started goes on for the others.
+// Get returns when ctx ends; a load that it started goes on for the others. With
+// a loader's context, the loader's result is invalidated whenever key is.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 	return c.GetOrLoad(ctx, key, nil)
 }
@@ -20,15 +18,15 @@ func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, error) {
 // Callers of one key share a load, so their loaders must be interchangeable, and
 // load may run in the background after GetOrLoad has returned.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Context, K) (V, error)) (V, error) {
-	now := clock.Now()
+	at := c.now()
 	e := c.local.Get(key)
-	if e == nil || now >= e.refreshAt || now >= e.expires || e.absent || !c.current(e) || !c.proven(e, now) || bypassed(ctx) {
-		return c.handOut(c.get(ctx, key, e, now, load))
+	if e == nil || e.due(at.now) || e.absent || !e.vouched(at) || !c.current(e) || scoped(ctx) {
+		return c.get(ctx, key, e, at, load)
 	}
 	// The plain hit: no lock and no allocation.
 	c.counters.reads[fromL1].Inc()
 	switch {
-	case c.flat:
+	case c.keeper.Flat:
 		return e.held.Value, nil
 	case c.opts.Clone != nil:
 		return c.opts.Clone(e.held.Value), nil
@@ -36,158 +34,81 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 	return c.handOut(e, nil)
 }
 
-// GetIfPresent returns key's value if either tier has it fresh. It never loads,
-// and a store that does not answer is a miss.
-func (c *Cache[K, V]) GetIfPresent(ctx context.Context, key K) (value V, ok bool, err error) {
-	var e *entry[V]
-	if !bypassed(ctx) {
-		e = c.nearby(key, c.local.Get(key), clock.Now(), loader[K, V]{})
-	}
-	if e == nil {
-		e, err = c.fetchOne(ctx, c.newRead(ctx, peeking, loader[K, V]{}), key)
-	}
-	if err != nil || e == nil || e.absent {
-		return value, false, err
-	}
-	value, err = c.handOut(e, nil)
-	return value, err == nil, err
-}
-
-// get answers all but the plain hit. e is what L1 had at now, if anything.
-func (c *Cache[K, V]) get(ctx context.Context, key K, e *entry[V], now clock.Instant, one func(context.Context, K) (V, error)) (*entry[V], error) {
-	load := c.loader
+// get answers all but the plain hit. e is what L1 had, if anything.
+func (c *Cache[K, V]) get(ctx context.Context, key K, e *entry[V], at when, one func(context.Context, K) (V, error)) (V, error) {
+	load, sc := c.loader, scopeOf(ctx)
 	if one != nil {
 		load = loader[K, V]{one: one}
 	}
-	if bypassed(ctx) {
-		return c.fetchOne(ctx, c.newRead(ctx, getting, load), key)
+	if sc.direct() {
+		return c.getDirectly(ctx, sc, key, load)
 	}
-	if e = c.nearby(key, e, now, load); e == nil {
-		return c.collapse(ctx, c.newRead(ctx, getting, load), key)
+	a, ok := c.nearby(key, e, at, load.exists())
+	if !ok {
+		r := c.newRead(ctx, sc, getting, load, at)
+		r.merges = one == nil && c.opts.BatchWindow > 0
+		a = c.fetch(ctx, &r, key, 0)
 	}
-	if e.due(now) {
-		c.refreshAhead(ctx, load, keyed[K, V]{key, e})
+	c.record(sc, key, a)
+	if c.wantsRefresh(key, a, at.now) {
+		c.refreshAhead(ctx, load, []seat[K, V]{{key: key, newerThan: a.entry.version}})
 	}
-	return e, nil
+	return c.handOut(a.entry, a.err)
 }
 
-// nearby answers from L1's entry e, or from the Bloom filter, and then counts the read.
-func (c *Cache[K, V]) nearby(key K, e *entry[V], now clock.Instant, load loader[K, V]) *entry[V] {
+// GetIfPresent returns key's value if either tier has it fresh. It never loads,
+// and a store that does not answer is a miss.
+func (c *Cache[K, V]) GetIfPresent(ctx context.Context, key K) (value V, ok bool, err error) {
+	sc := scopeOf(ctx)
+	a := c.peek(ctx, sc, key)
+	c.record(sc, key, a)
+	if a.err != nil || a.entry == nil || a.entry.absent {
+		return value, false, a.err
+	}
+	value, err = c.handOut(a.entry, nil)
+	return value, err == nil, err
+}
+
+// peek answers from either tier, or with a miss.
+func (c *Cache[K, V]) peek(ctx context.Context, sc scope, key K) answer[V] {
+	if sc.bypass {
+		return c.admission(ctx, key)
+	}
+	at := c.now()
+	a, ok := c.nearby(key, c.local.Get(key), at, false)
+	if !ok {
+		r := c.newRead(ctx, sc, peeking, loader[K, V]{}, at)
+		a = c.fetch(ctx, &r, key, 0)
+	}
+	return c.untouched(sc, key, a)
+}
+
+// An answer is how a read of one key ends. A peek that missed has neither entry nor error.
+type answer[V any] struct {
+	entry   *entry[V]
+	err     error
+	outcome outcome
+}
+
+// nearby answers from L1's entry e, or from the Bloom filter, if it can.
+func (c *Cache[K, V]) nearby(key K, e *entry[V], at when, loads bool) (_ answer[V], ok bool) {
 	switch {
-	case e != nil && c.servable(e, now, load):
-		c.count(fromL1, e, now)
-		return e
-	case c.bloom.rejects(key, now):
-		c.counters.reads[rejected].Inc()
-		return c.rejected
+	case c.servable(e, at, loads):
+		return c.found(e, fromL1, at.now), true
+	case loads && c.standsIn(e, at) && c.backingOff(key, e, at.now):
+		return answer[V]{entry: e, outcome: stale}, true
+	case c.bloom.rejects(key, at):
+		return answer[V]{entry: c.rejected, outcome: rejected}, true
 	}
-	return nil
+	return answer[V]{}, false
 }
 
-// collapse lets one of the callers that missed key find the answer for all.
-func (c *Cache[K, V]) collapse(ctx context.Context, r *read[K, V], key K) (*entry[V], error) {
-	if r.lender != nil { // a loader's own read must not wait behind a leader that it cannot see
-		return c.fetchOne(ctx, r, key)
+// record counts a read, and if a loader made it, adds it to that loader's dependencies.
+func (c *Cache[K, V]) record(sc scope, key K, a answer[V]) {
+	c.counters.reads[a.outcome].Inc()
+	if sc.tracks() {
+		c.track(sc.call, key, a.entry)
 	}
-	id, err := c.admit(ctx, r, key)
-	if err != nil {
-		c.counters.reads[failed].Inc()
-		return nil, err
-	}
-	lock := c.attend(id)
-	var f *flight[K, V]
-	for !c.accepts(r, f) {
-		if err := ctx.Err(); err != nil {
-			c.depart(id, lock, true)
-			c.counters.reads[failed].Inc()
-			return nil, err
-		}
-		if c.retireFlights(r, id); lock.State.readers.Load() == 1 {
-			f = c.lead(r, key, id, ctx.Done()) // alone so far, it needs no goroutine
-			continue
-		}
-		select {
-		case result := <-c.group.DoChan(id, func() (any, error) { return c.lead(r, key, id, nil), nil }):
-			f = result.Val.(*flight[K, V])
-		case <-ctx.Done():
-			f = nil
-		}
-	}
-	c.depart(id, lock, false)
-	if f.err == nil && f.entry.due(r.began) {
-		c.refreshAhead(ctx, r.load, keyed[K, V]{key, f.entry})
-	}
-	return c.deliver(r, f)
-}
-
-// lead takes the key's mutex and checks L1 again. Then it joins the key's flight,
-// or takes a new one through the store and the loader; see job.start.
-func (c *Cache[K, V]) lead(r *read[K, V], key K, id string, cancel <-chan struct{}) *flight[K, V] {
-	j := c.newJob(r, 1)
-	f, news := j.board(key, id)
-	if len(j.flights) > 0 {
-		news = j.start(cancel)
-	}
-	if news != nil {
-		select {
-		case <-news:
-		case <-cancel:
-		}
-	}
-	return f
-}
-
-// accepts reports whether f's answer is right for r: nothing that r's instance
-// had heard when r began may have invalidated it.
-func (c *Cache[K, V]) accepts(r *read[K, V], f *flight[K, V]) bool {
-	switch {
-	case f == nil || !f.landed.Load() || errors.Is(f.err, errAbandoned):
-		return false
-	case f.job.read == r: // its own flight began after it did
-		return true
-	case r.kind == refreshing || !f.open(r):
-		return false
-	case f.err != nil: // a failed Refresh fails nobody else
-		return f.job.read.kind != refreshing
-	}
-	e := f.entry
-	return e.version > r.newerThan && r.began < e.keep &&
-		e.generation >= r.generation &&
-		(r.tagSeq <= e.seq || c.current(e)) &&
-		(r.trusted || r.began <= e.proven)
-}
-
-// deliver counts a read that f has answered, and applies StaleIfError.
-func (c *Cache[K, V]) deliver(r *read[K, V], f *flight[K, V]) (*entry[V], error) {
-	switch {
-	case r.kind == refreshing:
-		return f.entry, f.err
-	case f.err != nil:
-		if e := c.fallback(f); e != nil {
-			c.counters.reads[stale].Inc()
-			return e, nil
-		}
-		c.counters.reads[failed].Inc()
-	case f.entry == nil:
-		c.counters.reads[missed].Inc()
-	case f.job.read != r:
-		c.count(coalesced, f.entry, r.began)
-	default:
-		c.count(f.source, f.entry, r.began)
-	}
-	return f.entry, f.err
-}
-
-// fallback returns the expired entry that may stand in for f's failed load.
-func (c *Cache[K, V]) fallback(f *flight[K, V]) *entry[V] {
-	e := f.prior
-	if e == nil || c.opts.StaleIfError == 0 || f.voidedAt != 0 || errors.Is(f.err, ErrClosed) {
-		return nil
-	}
-	if now := clock.Now(); now >= min(e.expires.Add(c.opts.StaleIfError), e.keep) || !c.current(e) || !c.proven(e, now) {
-		return nil
-	}
-	return e
 }
 
 // handOut returns the caller's own copy of an entry's value.

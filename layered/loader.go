@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"example.com/layercache/internal/clock"
-	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/slots"
 )
 
 // A loader is the user's way to load: either function, or both.
@@ -24,142 +24,214 @@ func (l loader[K, V]) batchSize() int {
 	if l.many == nil {
 		return 1
 	}
-	return tier.MaxClaims
+	return maxBatch
 }
 
-// A loaderCall travels in a loader's context, so that reads made by the loader
-// can use its slot. Otherwise loaders could fill every slot and wait for more.
-type loaderCall struct {
+// A presence is what a loader said of one key.
+type presence uint8
+
+const (
+	present presence = iota
+	notFound
+	leftOut // by a LoadMany that returned keys it was not asked for; perhaps one of those was meant
+)
+
+// callLoader makes one call of the loader, and yields what it gave for each of keys.
+func (c *Cache[K, V]) callLoader(ctx context.Context, l loader[K, V], keys []K, yield func(int, V, presence)) (err error) {
+	defer catch(&err)
+	if len(keys) == 1 && l.one != nil {
+		value, err := l.one(ctx, keys[0])
+		switch {
+		case err == nil:
+			yield(0, value, present)
+		case errors.Is(err, ErrNotFound) || c.opts.NotFound != nil && errors.Is(err, c.opts.NotFound):
+			yield(0, value, notFound)
+		default:
+			return err
+		}
+		return nil
+	}
+
+	found, err := l.many(ctx, slices.Clone(keys))
+	if err != nil {
+		return err
+	}
+	var missing []int
+	for i, key := range keys {
+		if value, ok := found[key]; ok {
+			yield(i, value, present)
+		} else {
+			missing = append(missing, i)
+		}
+	}
+	absence := notFound
+	if len(missing) > 0 && len(found) > len(keys)-len(missing) {
+		absence = leftOut
+		c.warnStrayKey.Do(func() {
+			c.opts.Logger.Warn("layered: LoadMany returned keys that it was not asked for, so the keys that it left out are not " +
+				"remembered as absent; if the database compares keys loosely, as a case-blind column does, key the result by the keys that were given")
+		})
+	}
+	var none V
+	for _, i := range missing {
+		yield(i, none, absence)
+	}
+	return nil
+}
+
+// An origin is what all results of one load have in common.
+type origin struct {
+	moment coherence.Moment
 	began  clock.Instant
-	parent *loaderCall
-	slots  chan struct{} // of its cache
-	slot   chan struct{} // what it holds a token of: slots, or its job's ownSlot
-	loan   chan struct{} // holds a token while one of its reads has its slot
-	ended  atomic.Bool
+	built  built
 }
 
-type loaderCallKey struct{}
+// A load is one call of the loader, for one flight or a batch of them.
+type load[K comparable, V any] struct {
+	call
+	origin
+	cache  *Cache[K, V]
+	misses []*miss[K, V]
+	scope  scope
+	cancel context.CancelFunc // guarded by call.mu; nil until the load begins
+	single [1]*miss[K, V]     // spares a load of one flight an allocation
+}
 
-// lender returns the innermost running call, from call outward, of the cache with these slots.
-func (call *loaderCall) lender(slots chan struct{}) *loaderCall {
-	for call != nil && (call.slots != slots || call.ended.Load()) {
-		call = call.parent
+// submit queues one load for misses, which have one order.
+func (c *Cache[K, V]) submit(misses ...*miss[K, V]) {
+	l := &load[K, V]{cache: c}
+	l.misses = append(l.single[:0], misses...)
+	c.slots.Issue(&l.ticket, l, len(misses), misses[0].bulk)
+	priority := slots.Bulk
+	for _, m := range misses {
+		m.turn.Store(&l.ticket) // from here on, promote reaches the ticket
+		priority = max(priority, slots.Priority(m.priority.Load()))
 	}
-	return call
-}
-
-// freeSlot gives call's slot back, once no load that it started is still using it.
-func (call *loaderCall) freeSlot() {
-	if len(call.loan) == 0 {
-		<-call.slot
-		return
+	if c.slots.Submit(&l.ticket, priority) {
+		l.dropIfUnwanted()
 	}
-	go func() {
-		call.loan <- struct{}{}
-		<-call.slot
-		<-call.loan
-	}()
 }
 
-// within reports whether call is outer, or was started by it.
-func (call *loaderCall) within(outer *loaderCall) bool {
-	for ; call != nil; call = call.parent {
-		if call == outer {
-			return !outer.ended.Load()
+// dropIfUnwanted takes the load out of the queue if all its readers have given up.
+func (l *load[K, V]) dropIfUnwanted() {
+	for _, m := range slices.Backward(l.misses) { // readers leave a batch in order
+		if !m.unwanted() {
+			return
 		}
 	}
-	return false
+	if l.ticket.Withdraw() {
+		l.fail(errAbandoned)
+	}
 }
 
-// callLoader runs the loader on a goroutine of its own, so that one that panics,
-// exits or never returns takes nothing else with it. Then it frees the slot.
-func (j *job[K, V]) callLoader(call *loaderCall, flights []*flight[K, V]) ([]product[V], error) {
-	c, r := j.cache, j.read
-	defer call.freeSlot()
-	defer call.ended.Store(true)
-	for _, f := range flights {
-		f.call.Store(call)
+// begin returns the loader's context, unless the load has been aborted.
+func (l *load[K, V]) begin() (_ context.Context, ok bool) {
+	c := l.cache
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended.Load() {
+		return nil, false
 	}
-	ctx, cancel := context.WithTimeoutCause(context.WithValue(r.values, loaderCallKey{}, call), c.opts.LoadTimeout, errLoadTimeout)
-	defer cancel()
+	scopes.Add(1)
+	c.counters.running.Add(1)
+	l.began, l.moment = clock.Now(), c.view.Begin()
+	l.reads = newDependencies(c.view, c.opts.Store != nil, l.began.Add(c.tier.Timing().Lag))
+	for _, m := range l.misses {
+		m.proven.Store(int64(l.reads.proven))
+		m.BeginLoad(l.moment.Tick)
+	}
+	l.scope.call = &l.call
+	ctx := context.WithValue(l.misses[0].values, scopeKey{}, &l.scope)
+	ctx, l.cancel = context.WithTimeoutCause(ctx, c.opts.LoadTimeout, errLoadTimeout)
+	return ctx, true
+}
 
-	return c.counted(ctx, r.kind, func() ([]product[V], error) {
-		type result struct {
-			products []product[V]
-			err      error
-		}
-		done := make(chan result, 1)
-		go func() {
-			growStack()
-			res := result{err: errGoexit}
-			defer func() { done <- res }()
-			res.products, res.err = c.produce(ctx, r.load, flights)
-		}()
-		select {
-		case res := <-done:
-			return res.products, res.err
-		case <-ctx.Done():
-			return nil, errLoadTimeout
-		case <-c.ctx.Done():
-			return nil, ErrClosed
-		}
+// produce calls the loader, and takes in what it gives.
+func (l *load[K, V]) produce(ctx context.Context) ([]result, error) {
+	keys, results := make([]K, len(l.misses)), make([]result, len(l.misses))
+	for i, m := range l.misses {
+		keys[i] = m.key
+	}
+	return results, l.cache.callLoader(ctx, l.misses[0].load, keys, func(i int, value V, p presence) {
+		results[i] = l.cache.prepare(&l.misses[i].made, keys[i], value, p)
 	})
 }
 
-// maxDepth stops loaders that read in a circle under Bypass, before the stack overflows.
-const maxDepth = 1000
-
-type depthKey struct{}
-
-// loadDirectly answers reads under Bypass: on the caller's goroutine and context,
-// with neither tier touched.
-func (j *job[K, V]) loadDirectly(ctx context.Context, keys []K) []*flight[K, V] {
-	c, r, flights := j.cache, j.read, make([]*flight[K, V], len(keys))
-	for i, key := range keys {
-		flights[i] = &flight[K, V]{key: key, job: j}
+// stop ends the loader's context, unless that is timing out by itself. It reports
+// whether this call was the one to end the load, and whether the loader had begun.
+func (l *load[K, V]) stop(timedOut bool) (first, begun bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ended.Swap(true) {
+		return false, false
 	}
-	var err error
-	depth, _ := ctx.Value(depthKey{}).(int)
-	if ctx = context.WithValue(ctx, depthKey{}, depth+1); depth >= maxDepth {
-		err = wrap(c.opts.Name, errOwnKey)
+	if l.cancel == nil {
+		return true, false
 	}
-	for group := range slices.Chunk(flights, r.load.batchSize()) {
-		products := failures[V](len(group), err)
-		if err == nil && r.loads() {
-			if products, err = c.counted(ctx, r.kind, func() ([]product[V], error) { return c.produce(ctx, r.load, group) }); err != nil {
-				products = failures[V](len(group), err)
-			}
-		}
-		for i, f := range group {
-			f.entry, f.err, f.source = products[i].entry, products[i].err, loaded
-			f.landed.Store(true)
-		}
+	if !timedOut {
+		l.cancel()
 	}
-	return flights
+	l.built = l.reads.sum(l.cache.clear)
+	l.reads = dependencies{}
+	scopes.Add(-1)
+	l.cache.counters.running.Add(-1)
+	return true, true
 }
 
-// counted keeps the statistics of one loader call.
-func (c *Cache[K, V]) counted(ctx context.Context, kind purpose, call func() ([]product[V], error)) ([]product[V], error) {
-	n, began := &c.counters, clock.Now()
-	n.running.Add(1)
-	defer n.running.Add(-1)
-	products, err := call()
+// end follows the loader's return. It reports whether results are to be concluded.
+func (l *load[K, V]) end(ctx context.Context, results []result, err error) bool {
+	if first, _ := l.stop(false); !first {
+		return false
+	}
+	gaveValue := slices.ContainsFunc(results, func(r result) bool { return !r.absent })
+	timedOut := err != nil && errors.Is(context.Cause(ctx), errLoadTimeout)
+	if err = l.cache.countLoad(l.misses[0].purpose, l.began, gaveValue, timedOut, err); err != nil {
+		l.fail(err)
+	}
+	return err == nil
+}
+
+// Abort implements [slots.Job].
+func (l *load[K, V]) Abort(reason error) {
+	c := l.cache
+	first, begun := l.stop(errors.Is(reason, slots.ErrTimeout))
+	switch {
+	case !first:
+	case errors.Is(reason, slots.ErrClosed):
+		l.fail(c.errs.closed)
+	case !begun:
+		c.counters.shed.Add(1)
+		l.fail(c.errs.overloaded)
+	case errors.Is(reason, slots.ErrTimeout):
+		l.fail(c.countLoad(l.misses[0].purpose, l.began, false, true, errLoadTimeout))
+	default:
+		l.fail(c.countLoad(l.misses[0].purpose, l.began, false, false, reason))
+	}
+}
+
+func (l *load[K, V]) fail(err error) {
+	l.cache.conclude(l.misses, slices.Repeat([]result{{err: err}}, len(l.misses)), nil)
+}
+
+// countLoad keeps the statistics of one loader call, and returns its error as callers get it.
+func (c *Cache[K, V]) countLoad(p purpose, began clock.Instant, gaveValue, timedOut bool, err error) error {
+	n := &c.counters
 	n.loadTime.observe(clock.Now().Sub(began))
-	if kind != getting {
+	if p != getting {
 		n.refreshes.Add(1)
 	}
 	switch {
-	case err != nil && errors.Is(context.Cause(ctx), errLoadTimeout):
+	case timedOut:
 		n.loadsTimedOut.Add(1)
 	case err != nil:
 		n.loadsFailed.Add(1)
-	case slices.ContainsFunc(products, func(p product[V]) bool { return p.err != nil || !p.entry.absent }):
+	case gaveValue:
 		n.loadsOK.Add(1)
 	default:
 		n.loadsAbsent.Add(1)
 	}
 	if err != nil {
-		return nil, wrap(c.opts.Name, fmt.Errorf("load: %w", err))
+		return wrap(c.opts.Name, fmt.Errorf("load: %w", err))
 	}
-	return products, nil
+	return nil
 }

@@ -3,133 +3,158 @@ package layered
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/slots"
+	"example.com/layercache/internal/tier"
 )
+
+// batchesAhead is how many batches of one read are under way at once.
+const batchesAhead = 4
 
 // GetMany is [Cache.Get] for many keys at once: they share round trips to the
 // store, and LoadMany is called once per 1,000 that are missing. Duplicates are
 // fine, and absent keys are left out. On an error, the map has what was found.
 func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	found := make(map[K]V, len(keys))
-	var missing []K
-	var due []keyed[K, V]
-	var failure error
-	now, direct := clock.Now(), bypassed(ctx)
-	collect := func(key K, e *entry[V], fallback bool) {
-		if e.due(now) && !fallback {
-			due = append(due, keyed[K, V]{key, e})
-		}
-		if e.absent {
-			return
-		}
-		if value, err := c.handOut(e, nil); err != nil {
-			failure = err
-		} else {
-			found[key] = value
-		}
+	sc := scopeOf(ctx)
+	if sc.direct() {
+		return found, c.getManyDirectly(ctx, sc, distinct(keys), c.loader, found)
 	}
 
-	others := map[K]struct{}{} // keys that were seen but are not in found
-	for i, key := range keys {
-		if _, ok := found[key]; ok {
-			continue
+	var missing, due []seat[K, V]
+	var failure error
+	at := c.now()
+	collect := func(key K, a answer[V]) {
+		c.record(sc, key, a)
+		if c.wantsRefresh(key, a, at.now) {
+			due = append(due, seat[K, V]{key: key, newerThan: a.entry.version})
 		}
-		if _, ok := others[key]; ok {
+		failure = cmp.Or(failure, c.addTo(found, key, a))
+	}
+
+	var others map[K]struct{} // keys that were seen but are not in found
+	for i, key := range keys {
+		_, isFound := found[key]
+		if _, isOther := others[key]; isFound || isOther {
 			continue
 		}
 		if i%256 == 255 {
-			now = clock.Now()
+			at = c.now()
 		}
-		var e *entry[V]
-		if !direct {
-			e = c.nearby(key, c.local.Get(key), now, c.loader)
-		}
-		if e == nil {
-			missing = append(missing, key)
+		a, ok := c.nearby(key, c.local.Get(key), at, c.loader.exists())
+		if ok {
+			if collect(key, a); !a.entry.absent {
+				continue
+			}
 		} else {
-			collect(key, e, false)
+			missing = append(slices.Grow(missing, len(keys)-i), seat[K, V]{key: key})
 		}
-		if e == nil || e.absent {
-			others[key] = struct{}{}
+		if others == nil {
+			others = make(map[K]struct{}, len(keys)-i)
 		}
+		others[key] = struct{}{}
 	}
 
 	if len(missing) > 0 {
-		err := c.fetch(ctx, c.newRead(ctx, getting, c.loader), missing, func(f *flight[K, V], e *entry[V]) {
-			collect(f.key, e, f.err != nil)
-		})
-		failure = cmp.Or(err, failure)
+		r := c.newRead(ctx, sc, getting, c.loader, at)
+		c.fetchMany(ctx, &r, missing, func(s *seat[K, V]) { collect(s.key, s.answer) })
 	}
 	if len(due) > 0 {
-		c.refreshAhead(ctx, c.loader, due...)
+		c.refreshAhead(ctx, c.loader, due)
 	}
 	return found, failure
 }
 
-// fetchOne is fetch for one key. The entry is nil if a peek found none.
-func (c *Cache[K, V]) fetchOne(ctx context.Context, r *read[K, V], key K) (e *entry[V], err error) {
-	err = c.fetch(ctx, r, []K{key}, func(_ *flight[K, V], answer *entry[V]) { e = answer })
-	return e, err
+// addTo puts the caller's copy of a's value in found, if a has one.
+func (c *Cache[K, V]) addTo(found map[K]V, key K, a answer[V]) error {
+	if a.err != nil || a.entry.absent {
+		return a.err
+	}
+	value, err := c.handOut(a.entry, nil)
+	if err == nil {
+		found[key] = value
+	}
+	return err
 }
 
-// fetch takes distinct keys past L1, and collects those that get an entry. It
-// counts each as a read, and returns the first error.
-func (c *Cache[K, V]) fetch(ctx context.Context, r *read[K, V], keys []K, collect func(*flight[K, V], *entry[V])) (failure error) {
-	for len(keys) > 0 {
-		admitted, ids := make([]K, 0, len(keys)), make([]string, 0, len(keys))
-		for _, key := range keys {
-			if id, err := c.admit(ctx, r, key); err == nil {
-				admitted, ids = append(admitted, key), append(ids, id)
-			} else if failure = cmp.Or(failure, err); r.kind != refreshing {
-				c.counters.reads[failed].Inc()
-			}
-		}
-		keys = nil
-		for i, f := range c.newJob(r, len(ids)).fly(ctx, admitted, ids) {
-			if !c.accepts(r, f) {
-				keys = append(keys, admitted[i]) // if ctx has ended, admit says so
-			} else if e, err := c.deliver(r, f); err != nil {
-				failure = cmp.Or(failure, err)
-			} else if e != nil {
-				collect(f, e)
-			}
-		}
-	}
-	return failure
+func distinct[K comparable](keys []K) []K {
+	seen := make(map[K]bool, len(keys))
+	return slices.DeleteFunc(slices.Clone(keys), func(key K) bool {
+		repeated := seen[key]
+		seen[key] = true
+		return repeated
+	})
 }
 
-// fly returns a flight for each key, once there is news of them all or ctx has ended.
-func (j *job[K, V]) fly(ctx context.Context, keys []K, ids []string) []*flight[K, V] {
-	c, r := j.cache, j.read
-	if r.kind != refreshing && bypassed(ctx) {
-		return j.loadDirectly(ctx, keys)
-	}
-	flights := make([]*flight[K, V], len(keys))
-	if r.lender != nil && !j.borrow(ctx.Done()) {
-		return flights
-	}
+// fetchMany is fetch for distinct keys. It calls answered once for each seat.
+func (c *Cache[K, V]) fetchMany(ctx context.Context, r *read[K, V], seats []seat[K, V], answered func(*seat[K, V])) {
+	r.lend()
+	defer r.reclaim()
+	// If answered panics, the keys that are still attended must not stay pinned.
+	defer func() {
+		for i := range seats {
+			if seats[i].lock != nil {
+				c.depart(&seats[i])
+			}
+		}
+	}()
 
-	locks, waits := make([]*keyLock[K, V], len(keys)), []<-chan struct{}(nil)
-	for i, id := range ids {
-		locks[i] = c.attend(id)
-		c.retireFlights(r, id)
-		var news <-chan struct{}
-		if flights[i], news = j.board(keys[i], id); news != nil {
-			waits = append(waits, news)
+	for len(seats) > 0 {
+		var again []seat[K, V]
+		boarded := 0
+		for i := range seats {
+			for ; boarded < len(seats) && boarded < (i/maxBatch+batchesAhead)*maxBatch; boarded += maxBatch {
+				c.boardMany(ctx, r, seats[boarded:min(boarded+maxBatch, len(seats))], boarded)
+			}
+			if s := &seats[i]; s.lock == nil || c.collect(ctx, r, s) {
+				answered(s)
+			} else {
+				again = append(again, seat[K, V]{key: s.key, newerThan: s.newerThan})
+			}
+			seats[i] = seat[K, V]{} // its flight is garbage now
+		}
+		seats = again
+	}
+}
+
+// boardMany finds each seat a flight, and asks the store for the new ones together.
+// before is how many keys of the read came before them.
+func (c *Cache[K, V]) boardMany(ctx context.Context, r *read[K, V], seats []seat[K, V], before int) {
+	var gathered *batch[K, V]
+	if r.load.many != nil {
+		gathered = c.newBatch()
+		defer gathered.release(nil)
+	}
+	requests, now := make([]tier.Request, 0, len(seats)), clock.Now()
+	for i := range seats {
+		// With a loader of single keys, a read's first keys queue as Gets do, and the rest take turns with them.
+		s, priority := &seats[i], slots.Normal
+		if gathered == nil && before+i >= c.opts.MaxLoads {
+			priority = slots.Bulk
+		}
+		if c.attend(ctx, r, s) == 0 || !c.board(r, s, priority) {
+			continue
+		}
+		if s.miss.bulk = priority == slots.Bulk; !s.miss.alone {
+			s.miss.batch = gathered
+		}
+		if s.miss.start(now) {
+			requests = append(requests, s.miss.request[0])
 		}
 	}
-	if done := j.start(ctx.Done()); done != nil {
-		waits = append(waits, done)
+	c.tier.Ask(requests)
+}
+
+// collect waits for s's flight. It reports false if the key must be read again.
+func (c *Cache[K, V]) collect(ctx context.Context, r *read[K, V], s *seat[K, V]) bool {
+	defer c.depart(s)
+	if _, landed := await(ctx, c, r, s, s.miss.Done()); !landed {
+		return true
 	}
-	for _, news := range waits {
-		select {
-		case <-news:
-		case <-ctx.Done():
-		}
+	if s.miss.slow.Load() { // a read waits for a hung store only once
+		r.budget = 0
 	}
-	for i, id := range ids {
-		c.depart(id, locks[i], ctx.Err() != nil)
-	}
-	return flights
+	return c.deliver(r, s)
 }

@@ -39,14 +39,15 @@ type Options[K comparable, V any] struct {
 	// LoadContext chooses which of a caller's context values a loader sees; its
 	// result's deadline and cancellation are ignored. By default it sees none, so
 	// that one caller's transaction or identity cannot fill a shared entry.
-	// [context.WithoutCancel] passes them all.
+	// [Carry] makes one that copies chosen values.
 	LoadContext func(context.Context) context.Context
 
 	// TTLFunc replaces TTL for each value. At 0 or less the value is returned
 	// but not stored.
 	TTLFunc func(K, V) time.Duration
 
-	// Tags returns the tags by which [Cache.InvalidateTags] finds an entry.
+	// Tags returns the tags by which [Cache.InvalidateTags] finds an entry. It is
+	// also called for values read from the store. A loader can add more with [AddTags].
 	Tags func(K, V) []string
 
 	// Jitter shortens each TTL by a random share of at most this, so that entries
@@ -62,8 +63,19 @@ type Options[K comparable, V any] struct {
 	StaleWhileRevalidate time.Duration
 
 	// StaleIfError is how long after it expires an entry is returned in place of
-	// a load that failed, timed out or was shed.
+	// a load that failed, timed out or was shed. The key then backs off, from 0.1 s
+	// to 30 s, and the entry is returned at once meanwhile.
 	StaleIfError time.Duration
+
+	// SoftTimeout is how long a read waits for a load while StaleIfError has a value
+	// for it. It then takes that value, as it does when its own deadline comes, and
+	// the load goes on. By default it waits until the load ends.
+	SoftTimeout time.Duration
+
+	// BatchWindow is how long a Get that misses waits for others, to share one call
+	// of LoadMany with them. It needs LoadMany, and cannot go with LoadContext. By
+	// default each Get loads by itself, at once.
+	BatchWindow time.Duration
 
 	// DoubleDelete is for loaders that read a lagging replica: whatever is
 	// loaded this soon after an invalidation is gone when that time is up.
@@ -81,7 +93,8 @@ type Options[K comparable, V any] struct {
 	LoadTimeout time.Duration
 
 	// MaxLoads is how many loaders run at once. Up to 10,000 more keys wait, and
-	// the rest get [ErrOverloaded]. The default is 32.
+	// the rest get [ErrOverloaded]. A loader that waits for a read of its own does
+	// not count against loads that loaders wait for. The default is 32.
 	MaxLoads int
 
 	// Codec encodes values. The default is CBOR.
@@ -114,8 +127,16 @@ func (o Options[K, V]) validate() error {
 		return fmt.Errorf("Options.Codec is a nil %T", o.Codec)
 	case !(o.Jitter < 1): // NaN too
 		return fmt.Errorf("Options.Jitter is a share of the TTL and must be below 1, not %v", o.Jitter)
+	case o.SoftTimeout > 0 && o.StaleIfError == 0:
+		return errors.New("Options.SoftTimeout needs Options.StaleIfError, which keeps the value that a read takes instead")
+	case o.BatchWindow > 0 && o.LoadContext != nil:
+		return errors.New("Options.BatchWindow cannot go with Options.LoadContext, since one call would load for callers with different values")
+	case o.BatchWindow > 0 && o.LoadMany == nil:
+		return errors.New("Options.BatchWindow needs Options.LoadMany")
 	}
 	return cmp.Or(
+		notNegative("Options.SoftTimeout", o.SoftTimeout),
+		notNegative("Options.BatchWindow", o.BatchWindow),
 		notNegative("Options.StaleWhileRevalidate", o.StaleWhileRevalidate),
 		notNegative("Options.StaleIfError", o.StaleIfError),
 		notNegative("Options.DoubleDelete", o.DoubleDelete),
@@ -146,6 +167,9 @@ func (o Options[K, V]) withDefaults() Options[K, V] {
 	o.Logger = cmp.Or(o.Logger, slog.Default()).With("cache", o.Name)
 	return o
 }
+
+// grace is how long an entry is kept after it expires.
+func (o *Options[K, V]) grace() time.Duration { return max(o.StaleWhileRevalidate, o.StaleIfError) }
 
 // forever caps durations, so that sums of them stay exact in Redis.
 const forever = 50 * 365 * 24 * time.Hour

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/coherence"
 )
 
 // A payload is what the store keeps of an entry: a byte of flags; the TTL and the
@@ -13,7 +13,7 @@ import (
 // tags, 8 bytes each; and the encoded value.
 const (
 	flagAbsent = 1 << iota
-	flagFinal
+	flagWindowed
 	knownFlags = 1<<iota - 1
 )
 
@@ -21,11 +21,11 @@ var errPayload = errors.New("malformed entry")
 
 // A header is a payload without its value.
 type header struct {
-	absent bool
-	final  bool // DoubleDelete cut its life short, and would cut an early refresh's too
-	ttl    time.Duration
-	took   time.Duration
-	tags   []tier.Tag
+	absent   bool
+	windowed bool
+	ttl      time.Duration
+	took     time.Duration
+	tags     []coherence.Tag
 }
 
 func (h header) encode() []byte {
@@ -33,8 +33,8 @@ func (h header) encode() []byte {
 	if h.absent {
 		b[0] |= flagAbsent
 	}
-	if h.final {
-		b[0] |= flagFinal
+	if h.windowed {
+		b[0] |= flagWindowed
 	}
 	for _, n := range [...]int64{h.ttl.Microseconds(), h.took.Microseconds(), int64(len(h.tags))} {
 		b = binary.AppendUvarint(b, uint64(n))
@@ -63,16 +63,14 @@ func decodePayload(b []byte) (h header, data []byte, err error) {
 		return h, nil, errPayload
 	}
 	h = header{
-		absent: flags&flagAbsent != 0,
-		final:  flags&flagFinal != 0,
-		ttl:    time.Duration(numbers[0]) * time.Microsecond,
-		took:   time.Duration(numbers[1]) * time.Microsecond,
-		tags:   make([]tier.Tag, numbers[2]),
+		absent:   flags&flagAbsent != 0,
+		windowed: flags&flagWindowed != 0,
+		ttl:      time.Duration(numbers[0]) * time.Microsecond,
+		took:     time.Duration(numbers[1]) * time.Microsecond,
+		tags:     make([]coherence.Tag, numbers[2]),
 	}
 	for i := range h.tags {
-		if h.tags[i], b = tier.Tag(binary.BigEndian.Uint64(b)), b[8:]; h.tags[i] >= tier.All {
-			return header{}, nil, errPayload
-		}
+		h.tags[i], b = coherence.Tag(binary.BigEndian.Uint64(b)), b[8:]
 	}
 	return h, b, nil
 }

@@ -6,11 +6,11 @@ import (
 	"testing"
 	"time"
 
-	"example.com/layercache/internal/tier"
+	"example.com/layercache/internal/coherence"
 )
 
 func FuzzPayload(f *testing.F) {
-	f.Add(append(header{final: true, ttl: time.Hour, took: time.Second, tags: tier.HashTags([]string{"a", "b"})}.encode(), "value"...))
+	f.Add(append(header{windowed: true, ttl: time.Hour, took: time.Second, tags: coherence.UserTags([]string{"a", "b"})}.encode(), "value"...))
 	f.Add(header{absent: true}.encode())
 	f.Fuzz(func(t *testing.T, payload []byte) {
 		h, data, err := decodePayload(payload)

@@ -2,8 +2,13 @@ package layered
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/flight"
+	"example.com/layercache/internal/slots"
 )
 
 // A purpose is why a read goes past L1.
@@ -13,61 +18,88 @@ const (
 	getting    purpose = iota // an entry, or else a load
 	peeking                   // an entry or nothing
 	refreshing                // a load that begins after the call
-	ahead                     // a newer entry, with no caller waiting
-	confirming                // as peeking, with no caller waiting
-	setting                   // not a read: the fill of a Set
+	ahead                     // a newer entry, in the background
+	setting                   // not a read: the lease and fill of a Set
 )
 
-// A read is one call's claim on the load path. It holds all that the path needs
-// of the caller's context, which may be reused once the call returns.
-type read[K comparable, V any] struct {
-	kind      purpose
-	load      loader[K, V]
-	newerThan int64 // entries up to this version are a miss
-
-	values context.Context // what the loader sees
-	parent *loaderCall     // the loader that is reading, if one is
-	lender *loaderCall     // the loader of this cache whose slot its loads use, if any
-
-	// What the instance knew when the read began.
-	began      clock.Instant
-	trusted    bool
-	tick       uint64
-	tagSeq     int64
-	generation uint32
+// An order is what a flight takes over from the read that starts it. It holds
+// nothing of the caller's context, which may be reused once the call returns.
+type order[K comparable, V any] struct {
+	purpose purpose
+	load    loader[K, V]
+	values  context.Context // what the loader sees
+	budget  time.Duration   // for the store to answer in
+	behind  bool            // it follows a read for which the store was too slow
 }
 
-func (c *Cache[K, V]) newRead(ctx context.Context, kind purpose, load loader[K, V]) *read[K, V] {
-	r := &read[K, V]{kind: kind, load: load, values: context.Background(), began: clock.Now()}
-	// Trust is read first: it vouches only for what was applied before it.
-	r.trusted = r.began < c.view.Trusted()
-	r.tick, r.tagSeq, r.generation = c.ticks.Load(), c.view.TagSeq(), c.view.Generation()
+// A read is one call's way past L1, for one key or many.
+type read[K comparable, V any] struct {
+	order[K, V]
+	merges bool        // its load may share a call of LoadMany with other reads'
+	caller *call       // the loader that makes it, if one does
+	wait   *slots.Wait // the caller's, while the read lasts
 
+	// What the instance knew when the read began.
+	began when
+	tick  coherence.Tick
+}
+
+func (c *Cache[K, V]) newRead(ctx context.Context, sc scope, p purpose, load loader[K, V], at when) read[K, V] {
+	r := read[K, V]{order: order[K, V]{purpose: p, load: load, values: context.Background(), budget: c.timing.Call}}
+	r.began, r.tick = at, coherence.Now()
+	if p != peeking {
+		r.caller = sc.call
+	}
 	if c.opts.LoadContext != nil && load.exists() {
 		r.values = context.WithoutCancel(c.opts.LoadContext(ctx))
-	}
-	if !r.background() {
-		r.parent, _ = ctx.Value(loaderCallKey{}).(*loaderCall)
-		r.lender = r.parent.lender(c.slots)
 	}
 	return r
 }
 
-func (r *read[K, V]) background() bool { return r.kind == ahead || r.kind == confirming }
-
-// loads reports whether the read may run a loader.
-func (r *read[K, V]) loads() bool {
-	return r.kind == getting || r.kind == refreshing || r.kind == ahead
+// lend frees the slot of the loader that makes r, if one does, until reclaim.
+func (r *read[K, V]) lend() {
+	if r.caller != nil {
+		r.wait = r.caller.ticket.Wait()
+	}
 }
 
-// admit returns key's encoding, or why the read cannot go on.
-func (c *Cache[K, V]) admit(ctx context.Context, r *read[K, V], key K) (string, error) {
+func (r *read[K, V]) reclaim() {
+	if r.wait != nil {
+		r.wait.End()
+	}
+}
+
+// A seat is one key of a read.
+type seat[K comparable, V any] struct {
+	key       K
+	newerThan int64 // entries up to this version are a miss
+
+	lock   *flight.Key[*miss[K, V]] // pinned from attend to depart
+	miss   *miss[K, V]              // the flight that it waits for
+	own    bool                     // this read started that flight
+	answer answer[V]                // once it has one
+}
+
+// attend counts the read as waiting for s's key, and reports how many do now. If
+// the read cannot go on, it gives s the reason for an answer, and reports 0.
+func (c *Cache[K, V]) attend(ctx context.Context, r *read[K, V], s *seat[K, V]) (readers int32) {
+	id, err := c.admit(ctx, s.key, r.purpose != peeking && !r.load.exists())
+	if err != nil {
+		s.answer = failure[V](err)
+		return 0
+	}
+	s.lock = c.flights.Pin(id)
+	return s.lock.Readers.Add(1)
+}
+
+// admit returns key's encoding, or why a read of it cannot go on.
+func (c *Cache[K, V]) admit(ctx context.Context, key K, lacksLoader bool) (string, error) {
 	switch {
-	case c.ctx.Err() != nil:
+	case c.closing.Load():
 		return "", c.errs.closed
 	case ctx.Err() != nil:
 		return "", ctx.Err()
-	case r.loads() && !r.load.exists():
+	case lacksLoader:
 		return "", wrap(c.opts.Name, errNoLoader)
 	}
 	id, err := c.keys.Encode(key)
@@ -75,4 +107,95 @@ func (c *Cache[K, V]) admit(ctx context.Context, r *read[K, V], key K) (string, 
 		return "", wrap(c.opts.Name, err)
 	}
 	return id, nil
+}
+
+// admission is the answer of a peek that looks nowhere: a miss, or an error of admit.
+func (c *Cache[K, V]) admission(ctx context.Context, key K) answer[V] {
+	if _, err := c.admit(ctx, key, false); err != nil {
+		return failure[V](err)
+	}
+	return answer[V]{outcome: missed}
+}
+
+func failure[V any](err error) answer[V] { return answer[V]{err: err, outcome: failed} }
+
+// depart ends attend. If the last reader has given up, flights that still wait for
+// their turn are dropped.
+func (c *Cache[K, V]) depart(s *seat[K, V]) {
+	lock := s.lock
+	if s.lock = nil; lock.Readers.Add(-1) == 0 && s.answer.err != nil {
+		var queued []*slots.Ticket
+		lock.Lock()
+		for m := range lock.Flights {
+			m.wake()
+			if ticket := m.turn.Load(); ticket != nil {
+				queued = append(queued, ticket)
+			}
+		}
+		lock.Unlock()
+		for _, ticket := range queued {
+			ticket.Job().(*load[K, V]).dropIfUnwanted()
+		}
+	}
+	lock.Unpin()
+}
+
+// await waits for ready. If the read ends first, it gives s its answer and reports false.
+func await[K comparable, V, T any](ctx context.Context, c *Cache[K, V], r *read[K, V], s *seat[K, V], ready <-chan T) (result T, ok bool) {
+	select {
+	case result = <-ready:
+		return result, true
+	default:
+	}
+	soft := c.opts.SoftTimeout > 0 && r.purpose == getting
+	for {
+		var impatient <-chan time.Time
+		if soft {
+			left := r.began.now.Add(c.opts.SoftTimeout).Sub(clock.Now())
+			if left <= 0 {
+				if c.takeStale(s) {
+					return result, false
+				}
+				left = max(c.opts.SoftTimeout, time.Millisecond) // the store may yet bring a stale value
+			}
+			impatient = time.After(left)
+		}
+		select {
+		case result = <-ready:
+			return result, true
+		case <-impatient:
+		case <-ctx.Done():
+			if !soft || !errors.Is(ctx.Err(), context.DeadlineExceeded) || !c.takeStale(s) {
+				s.answer = failure[V](ctx.Err())
+			}
+			return result, false
+		}
+	}
+}
+
+// deliver gives s the answer of its flight, which has landed. It reports false if
+// the read must start again.
+func (c *Cache[K, V]) deliver(r *read[K, V], s *seat[K, V]) bool {
+	m := s.miss
+	if !c.accepts(r, s) {
+		if !r.began.trusted { // or it would refuse what has been vouched for since
+			r.began, r.tick = c.now(), coherence.Now()
+		}
+		return false
+	}
+	switch {
+	case m.err != nil:
+		if r.purpose == getting && !errors.Is(m.err, ErrClosed) && c.takeStale(s) {
+			return true
+		}
+		s.answer = failure[V](m.err)
+		return !errors.Is(m.err, errBackingOff)
+	case m.entry == nil:
+		s.answer = answer[V]{outcome: missed}
+	case s.own:
+		s.answer = c.found(m.entry, m.source, r.began.now)
+	default:
+		s.answer = c.found(m.entry, coalesced, r.began.now)
+	}
+	return true
 }

@@ -58,7 +58,7 @@ type LoadStats struct {
 type InvalidationStats struct {
 	Sent     uint64 // written by this instance
 	Received uint64 // heard from other instances
-	Pending  int    // awaiting a retry now, because the store did not answer
+	Pending  int    // awaiting a retry now, because the store did not answer or has lost them
 }
 
 // LocalStats describes L1.
@@ -71,12 +71,13 @@ type LocalStats struct {
 
 // StoreStats describes a cache's use of its [Store]. It is zero without one.
 type StoreStats struct {
-	Configured bool      // whether the cache has a store
-	Up         bool      // whether the store answers probes now
-	FeedUp     bool      // whether the invalidation feed delivers messages now
-	Gaps       uint64    // times that invalidations were missed, so L1 was dropped
-	Errors     uint64    // calls that failed or timed out
-	CallTime   Histogram // of calls, as their callers waited
+	Configured bool          // whether the cache has a store
+	Up         bool          // whether the store, and each shard that its client shows, answers now
+	FeedUp     bool          // whether invalidations arrive as they are made now, rather than with each proof
+	Behind     time.Duration // now: since this instance last proved that it had applied the whole log
+	Gaps       uint64        // times that this instance lost its place in the log, so L1 was dropped
+	Errors     uint64        // reads of a key, fills and writes that failed or timed out
+	CallTime   Histogram     // of the waits for the store, of each key that was read and of each write
 }
 
 // A Histogram counts durations in buckets.

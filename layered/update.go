@@ -1,16 +1,15 @@
 package layered
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/tier"
-	"example.com/layercache/internal/wait"
 )
 
 // Update ties invalidations to the database transaction that write makes, in any
@@ -20,12 +19,15 @@ import (
 // Each such call marks its keys or tags in the store at once. While a mark stands,
 // readers everywhere use the loader and keep nothing. The marks are lifted when
 // the outermost Update returns or panics; if the process dies they lapse, with
-// nothing stale behind them. If they cannot be renewed, write's context is
-// cancelled with a cause that matches [ErrUnavailable].
+// nothing stale behind them. If marks that were placed cannot be renewed, write's
+// context is cancelled before they lapse, with a cause that matches [ErrUnavailable].
 //
-// Reads with write's context behave as under [Bypass]. Update returns write's error.
+// Reads with write's context get fresh entries that the transaction has not
+// invalidated, directly or through a dependency. Other keys are loaded as under
+// [Bypass]. Update returns write's error.
 func Update(ctx context.Context, write func(context.Context) error) error {
-	if transactionOf(ctx) != nil {
+	sc := scopeOf(ctx)
+	if sc.tx != nil {
 		return write(ctx)
 	}
 	scopes.Add(1)
@@ -33,49 +35,16 @@ func Update(ctx context.Context, write func(context.Context) error) error {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	tx := &transaction{id: rand.Uint64() | 1, cancel: cancel, marks: map[target]*marks{}}
-	tx.renewing, tx.stopRenewing = context.WithCancel(context.Background())
-	defer tx.lift()
-	return write(context.WithValue(ctx, scopeKey{}, scope{tx: tx, bypass: scopeOf(ctx).bypass}))
+	sc.tx = &transaction{id: rand.Uint64() | 1, cancel: cancel, marks: map[target]*marks{}, tags: map[coherence.Tag]struct{}{}}
+	sc.tx.renewing, sc.tx.stopRenewing = context.WithCancel(context.Background())
+	defer sc.tx.lift()
+	return write(sc.attach(ctx))
 }
-
-// Bypass returns a context whose reads call the loader directly, with that
-// context, and neither use nor change any entry. Use it to read your own
-// uncommitted writes, or data that depends on who is asking.
-func Bypass(ctx context.Context) context.Context {
-	bypassUsed.Do(func() { scopes.Add(1) })
-	return context.WithValue(ctx, scopeKey{}, scope{tx: scopeOf(ctx).tx, bypass: true})
-}
-
-// scopes is 0 while no context can have a live scope. A hit then skips the walk
-// up its context, which would cost as much as the rest of it.
-var (
-	scopes     atomic.Int64
-	bypassUsed sync.Once
-)
-
-type scopeKey struct{}
-
-type scope struct {
-	tx     *transaction
-	bypass bool
-}
-
-func scopeOf(ctx context.Context) scope {
-	s, _ := ctx.Value(scopeKey{}).(scope)
-	if s.tx != nil && s.tx.ended.Load() {
-		s.tx = nil
-	}
-	return s
-}
-
-func transactionOf(ctx context.Context) *transaction { return scopeOf(ctx).tx }
-
-func bypassed(ctx context.Context) bool { return scopes.Load() != 0 && scopeOf(ctx) != scope{} }
 
 // A target is a cache of any type, as a transaction sees it.
 type target interface {
-	invalidate(inv tier.Invalidation, timeout time.Duration) error
+	invalidate(coherence.Invalidation) error
+	unavailable(error) error
 	storeTiming() tier.Timing
 }
 
@@ -85,67 +54,68 @@ type transaction struct {
 	cancel       context.CancelCauseFunc
 	renewing     context.Context
 	stopRenewing context.CancelFunc
-	ended        atomic.Bool
+	ended        atomic.Bool    // changes with mu held
 	work         sync.WaitGroup // marks being placed or renewed, which the lift must follow
 
 	mu    sync.Mutex
 	marks map[target]*marks
+	tags  map[coherence.Tag]struct{} // all that it has invalidated, in any cache
 }
 
-// marks are what a transaction has marked in one cache.
-type marks struct {
-	keys map[string]struct{}
-	tags map[tier.Tag]struct{}
-}
+// marksPerStep is how many marks are placed before they are due for renewal. A
+// larger call is renewing its first marks while it still places its last.
+const marksPerStep = 4000
 
-// mark places marks, and remembers them even if that fails, as some may stand.
-func (tx *transaction) mark(cache target, inv tier.Invalidation) error {
-	if tx.remember(cache, inv) {
-		defer tx.work.Done()
-		inv.Mark = tx.id
+// mark places marks. After a failure the rest are tried too, so that this instance
+// drops them all and the store retries them.
+func (tx *transaction) mark(cache target, inv coherence.Invalidation) (failure error) {
+	m := tx.remember(cache, inv)
+	if m == nil { // the transaction has just ended
+		return cache.invalidate(inv)
 	}
-	return cache.invalidate(inv, cache.storeTiming().Write)
+	defer tx.work.Done()
+	keys, tags := inv.Keys, inv.Tags
+	for len(keys)+len(tags) > 0 {
+		n := marksPerStep
+		if failure != nil {
+			n = len(keys) + len(tags)
+		}
+		inv.Keys, inv.Tags = keys[:min(n, len(keys))], tags[:min(n, len(tags))]
+		keys, tags = keys[len(inv.Keys):], tags[len(inv.Tags):]
+		failure = cmp.Or(failure, m.place(inv))
+	}
+	return failure
 }
 
-func (tx *transaction) remember(cache target, inv tier.Invalidation) bool {
+// remember notes inv for the lift, whether or not its marks come to stand.
+func (tx *transaction) remember(cache target, inv coherence.Invalidation) *marks {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	if tx.ended.Load() {
-		return false
+		return nil
 	}
 	m := tx.marks[cache]
 	if m == nil {
-		m = &marks{map[string]struct{}{}, map[tier.Tag]struct{}{}}
+		m = newMarks(tx, cache, inv)
 		tx.marks[cache] = m
-		tx.work.Go(func() { tx.renew(cache) })
 	}
-	for _, key := range inv.Keys {
-		m.keys[key] = struct{}{}
-	}
-	for _, tag := range inv.Tags {
-		m.tags[tag] = struct{}{}
+	m.note(inv, false)
+	for tag := range inv.Stamped() {
+		tx.tags[tag] = struct{}{}
 	}
 	tx.work.Add(1)
-	return true
+	return m
 }
 
-// marked returns one invalidation of all that is marked in cache.
-func (tx *transaction) marked(cache target) tier.Invalidation {
+// touched reports whether the transaction has invalidated any of cells or tags.
+func (tx *transaction) touched(cells coherence.Cells, tags ...coherence.Tag) bool {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	m := tx.marks[cache]
-	return tier.Invalidation{Keys: slices.Collect(maps.Keys(m.keys)), Tags: slices.Collect(maps.Keys(m.tags)), Mark: tx.id}
-}
-
-// renew places the marks again, well before they lapse, until the transaction ends.
-func (tx *transaction) renew(cache target) {
-	every := cache.storeTiming().Renew
-	for every > 0 && wait.Sleep(tx.renewing, every, nil) {
-		if err := cache.invalidate(tx.marked(cache), every); err != nil {
-			tx.cancel(err)
-			return
-		}
+	has := func(tag coherence.Tag) bool {
+		_, ok := tx.tags[tag]
+		return ok
 	}
+	return slices.ContainsFunc(tags, has) || slices.ContainsFunc(cells, func(c *coherence.Cell) bool { return has(c.Tag()) })
 }
 
 // lift invalidates everything once more and removes the marks. If that fails, the
@@ -157,12 +127,9 @@ func (tx *transaction) lift() {
 	tx.stopRenewing()
 	tx.work.Wait()
 
-	for cache := range tx.marks {
-		tx.work.Go(func() {
-			inv := tx.marked(cache)
-			inv.Lift = true
-			_ = cache.invalidate(inv, cache.storeTiming().Write)
-		})
+	for cache, m := range tx.marks {
+		m.stopAlarm()
+		tx.work.Go(func() { _ = cache.invalidate(m.all(coherence.Lift)) })
 	}
 	tx.work.Wait()
 }

@@ -1,47 +1,45 @@
 package layered
 
 import (
+	"cmp"
 	"context"
-	"fmt"
-	"math/rand/v2"
-	"time"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/flight"
 	"example.com/layercache/internal/tier"
 )
 
-// Delete invalidates keys; call it after changing their data. Once it returns
-// nil, no later read on this instance gives the old value, and other instances
-// follow within moments, or MaxLag at worst. A load that it overtakes is not kept.
+// Delete invalidates keys, and the entries that were built from them; call it after
+// changing their data. Once it returns nil, no later read on this instance gives the
+// old value, and other instances follow within moments, or MaxLag at worst. A load
+// that it overtakes is not kept.
 //
 // Delete goes ahead even if ctx has ended, since the data has changed regardless.
 // If the store does not answer, it returns [ErrUnavailable] and keeps retrying.
 // [Update] ties it to a database transaction.
 func (c *Cache[K, V]) Delete(ctx context.Context, keys ...K) error {
-	ids := make([]string, 0, len(keys))
+	inv := coherence.Invalidation{Keys: make([]coherence.Key, 0, len(keys))}
 	var refused error // a key that is too long has no entry, and must not save the others'
 	for _, key := range keys {
 		if id, err := c.keys.Encode(key); err != nil {
 			refused = wrap(c.opts.Name, err)
 		} else {
-			ids = append(ids, id)
+			inv.Keys = append(inv.Keys, coherence.Key{ID: id})
 		}
 	}
-	if err := c.write(ctx, tier.Invalidation{Keys: ids}); err != nil {
-		return err
-	}
-	return refused
+	return cmp.Or(c.write(ctx, inv), refused)
 }
 
-// InvalidateTags is [Cache.Delete] for every entry that has one of tags. It costs
-// the same however many there are. An absence has no value, and so no tags.
+// InvalidateTags is [Cache.Delete] for every entry that has one of tags, in every
+// cache of the store. It costs the same however many there are.
 func (c *Cache[K, V]) InvalidateTags(ctx context.Context, tags ...string) error {
-	return c.write(ctx, tier.Invalidation{Tags: tier.HashTags(tags)})
+	return c.write(ctx, coherence.Invalidation{Tags: coherence.UserTags(tags)})
 }
 
-// Clear is [Cache.Delete] for every entry. It costs the same however many there are.
+// Clear is [Cache.Delete] for every entry of this cache. It costs the same however many there are.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
-	return c.write(ctx, tier.Invalidation{Tags: []tier.Tag{tier.All}})
+	return c.write(ctx, coherence.Invalidation{Tags: []coherence.Tag{c.clear.Tag()}})
 }
 
 // Set is [Cache.Delete] followed by storing a copy of value, unless another write
@@ -49,61 +47,63 @@ func (c *Cache[K, V]) Clear(ctx context.Context) error {
 // Sets may arrive in another order than their commits, so they should use Delete.
 // Under [Update] it acts as Delete, and so it does if value cannot be stored.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
-	if transactionOf(ctx) != nil {
+	if scopeOf(ctx).tx != nil {
 		return c.Delete(ctx, key)
 	}
-	id, err := c.keys.Encode(key)
+	id, err := c.admit(context.Background(), key, false)
 	if err != nil {
-		return wrap(c.opts.Name, err)
-	}
-	p := c.prepare(key, value, true)
-	if p.err = p.refused; len(p.data) > maxValueBytes {
-		p.err = wrap(c.opts.Name, fmt.Errorf("a value of %d bytes is over the limit of 16 MiB", len(p.data)))
-	}
-	inv := tier.Invalidation{Keys: []string{id}}
-	if p.err == nil && p.ttl > 0 {
-		inv.Claim = &tier.Claim{Key: id, Token: rand.Uint64()}
-	}
-	began := clock.Now()
-	if err := c.write(ctx, inv); err != nil {
 		return err
 	}
-	if inv.Claim == nil {
-		return p.err
+	var made entry[V]
+	r := c.prepare(&made, key, value, present)
+	if r.ttl <= 0 {
+		return cmp.Or(c.Delete(ctx, key), r.refused)
 	}
+	c.counters.sent.Add(1)
 
-	j := c.newJob(c.newRead(ctx, setting, loader[K, V]{}), 1)
-	f, _ := j.board(key, id)
-	f.claim.Token, f.claim.Status, f.claim.Basis, f.claim.Lease = inv.Claim.Token, inv.Claim.Status, inv.Claim.Basis, inv.Claim.Lease
-	return c.unavailable(j.fill(j.flights, []product[V]{p}, began, c.timing.Write))
+	// Set takes a lease and fills it as a load does. Were it one command, a copy
+	// that the client had given up on could bring its value back after a Delete.
+	from := origin{began: clock.Now(), moment: c.view.Begin()}
+	from.built.proven = from.began.Add(c.timing.Lag)
+	var m *miss[K, V]
+	c.flights.With(id, func(lock *flight.Key[*miss[K, V]]) {
+		m = c.newMiss(order[K, V]{purpose: setting, budget: c.timing.Write}, &seat[K, V]{key: key, lock: lock})
+	})
+	m.start(from.began)
+	c.tier.Ask(m.request[:])
+
+	err = <-m.publishes.leased
+	m.made = made
+	if c.conclude([]*miss[K, V]{m}, []result{r}, &from); m.err != nil { // the cache has been closed
+		return m.err
+	}
+	<-m.publishes.done
+	return cmp.Or(m.publishes.err, c.unavailable(err))
 }
 
 // write makes an invalidation, as part of ctx's transaction if there is one.
-func (c *Cache[K, V]) write(ctx context.Context, inv tier.Invalidation) error {
-	if c.ctx.Err() != nil || !c.enter() {
+func (c *Cache[K, V]) write(ctx context.Context, inv coherence.Invalidation) error {
+	if c.closing.Load() {
 		return c.errs.closed
 	}
-	defer c.leave()
 	count := len(inv.Keys) + len(inv.Tags)
 	if count == 0 {
 		return nil
 	}
 	c.counters.sent.Add(uint64(count))
-	if tx := transactionOf(ctx); tx != nil {
+	inv.Cache, inv.Window = c.opts.Name, c.opts.DoubleDelete
+	if tx := scopeOf(ctx).tx; tx != nil {
 		return tx.mark(c, inv)
 	}
-	return c.invalidate(inv, c.timing.Write)
+	return c.invalidate(inv)
 }
 
-// invalidate drops the keys here twice: at once, and again when the store has
-// dropped them, as a read in between may have copied the old entry back.
-func (c *Cache[K, V]) invalidate(inv tier.Invalidation, timeout time.Duration) error {
-	for _, id := range inv.Keys {
-		c.drop(id)
-	}
-	_, err := c.timed(func() error { return c.tier.Invalidate(inv, timeout) })
-	for _, id := range inv.Keys {
-		c.drop(id)
+// invalidate has the store apply inv. The view then drops it from this instance.
+func (c *Cache[K, V]) invalidate(inv coherence.Invalidation) error {
+	began := clock.Now()
+	err := c.tier.Invalidate(inv)
+	if c.countCall(clock.Now().Sub(began)); err != nil {
+		c.counters.storeErrors.Add(1)
 	}
 	return c.unavailable(err)
 }

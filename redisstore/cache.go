@@ -1,16 +1,11 @@
 package redisstore
 
 import (
-	"context"
 	"fmt"
-	"math/rand/v2"
-	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"example.com/layercache/internal/clock"
-	"example.com/layercache/internal/keycodec"
+	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/tier"
 )
 
@@ -18,84 +13,46 @@ import (
 type cache struct {
 	store  *Store
 	cfg    tier.Config
-	id     uint64 // tells this instance's messages from others'
-	prefix string // of its Redis keys
-	record string // the key of its record; no escaped key has "%r"
+	watch  *coherence.Watch
+	prefix string // of its entries' keys
 
-	// mu orders all writes to cfg.View. The callbacks of cfg run under it, so
-	// it comes before any key's mutex. It is never held while Redis is awaited.
-	mu sync.RWMutex
-	mirror
-	journal  journal
-	backlog  backlog
-	changed  chan struct{} // closed and replaced when a probe ends
-	losses   atomic.Uint64 // of masters; changed with mu held
-	received uint64
-	gaps     uint64
+	imported   atomic.Pointer[former] // see upgrade.go
+	former     atomic.Pointer[former] // the same, once the old record is dealt with; the cache can then be read
+	entryBytes atomic.Int64           // a moving guess at the size of an entry
+	stamping   atomic.Int64           // the epoch in which it has had its keys' stamps kept
 }
 
-func newCache(s *Store, cfg tier.Config) *cache {
-	prefix := s.opts.Prefix + ":" + keycodec.Escape(cfg.Name) + ":"
-	return &cache{
-		store: s, cfg: cfg, id: rand.Uint64(), prefix: prefix, record: prefix + "%record",
-		journal: newJournal(), backlog: newBacklog(), changed: make(chan struct{}),
-	}
-}
-
-// awaitReady waits until Redis's answers can be judged: Redis is up, and a probe
-// has settled every doubt about the mirror.
-func (c *cache) awaitReady(wait time.Duration, cancel <-chan struct{}) error {
-	var timeout <-chan time.Time
-	for {
-		c.mu.RLock()
-		ready, changed := c.ready(clock.Now()), c.changed
-		c.mu.RUnlock()
-		if err := c.store.unavailable(); err != nil || ready {
-			return err
-		}
-		if timeout == nil {
-			timeout = time.After(wait)
-		}
-		c.store.prober.hurry()
-		select {
-		case <-changed:
-		case <-cancel:
-			return context.Canceled
-		case <-timeout:
-			return errSlow
-		}
-	}
-}
-
-// probeEnded wakes awaitReady.
-func (c *cache) probeEnded() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	close(c.changed)
-	c.changed = make(chan struct{})
+// Invalidate implements tier.Tier.
+func (c *cache) Invalidate(inv coherence.Invalidation) error {
+	return c.store.upgrade.afterWrite(c.store.write(inv))
 }
 
 // Timing implements tier.Tier.
-func (c *cache) Timing() tier.Timing { return c.store.timing }
+func (c *cache) Timing() tier.Timing {
+	timing := c.store.timing
+	if c.store.log.failure() != nil {
+		timing.Lag = c.store.opts.OutageLag
+	}
+	return timing
+}
 
 // Health implements tier.Tier.
 func (c *cache) Health() tier.Health {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	up := c.store.unavailable() == nil && c.synced
+	s := c.store
+	up := s.unreadable() == nil && c.former.Load() != nil && s.view.Epoch() != 0 && s.shards.up()
 	return tier.Health{
-		Up: up, FeedUp: up && c.store.feed.up(),
-		Gaps: c.gaps, Received: c.received, Pending: c.backlog.len(),
+		Up: up, FeedUp: up && s.feed.up(),
+		Behind: clock.Now().Sub(clock.Instant(s.prover.proven.Load())),
+		Gaps:   s.view.Gaps(), Pending: s.view.Pending(c.cfg.Name) + s.janitor.owed(),
 	}
 }
 
 // Close implements tier.Tier.
 func (c *cache) Close() error {
-	c.store.changeCaches(func(caches []*cache) []*cache {
-		return slices.DeleteFunc(caches, func(other *cache) bool { return other == c })
-	})
-	if err := c.deliverBacklog(); err != nil {
-		return fmt.Errorf("redisstore: cache %q: %d invalidations were not delivered: %w", c.cfg.Name, c.Health().Pending, err)
+	defer c.store.removeCache(c)
+	pending := func() int { return c.store.view.Pending(c.cfg.Name) }
+	if err := c.store.janitor.lastAttempt(pending); err != nil {
+		return fmt.Errorf("redisstore: cache %q: %w", c.cfg.Name, err)
 	}
 	return nil
 }

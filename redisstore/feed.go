@@ -3,135 +3,196 @@ package redisstore
 import (
 	"context"
 	"errors"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/tier"
 	"example.com/layercache/internal/wait"
 )
 
-var errSilent = errors.New("redisstore: the subscription does not deliver messages")
+const (
+	// feedBlock is how long one read of the feed waits in Redis.
+	feedBlock = time.Second
 
-// A feed is the store's one subscription. It makes invalidations and wake-ups
-// prompt. Nothing depends on it to be right: the probes find what it loses.
+	// Each read costs Redis about the same however many records it brings. So an
+	// instance leaves this long between reads for each other instance, and the
+	// whole fleet makes at most 20,000 a second however busy the log is.
+	pacePerInstance = 50 * time.Microsecond
+
+	// leastPace is the shortest pause that is worth a timer.
+	leastPace = 300 * time.Microsecond
+
+	// wakeLength is how many wake-ups their stream keeps.
+	wakeLength = 1000
+)
+
+var errSilent = errors.New("redisstore: the feed's connection does not deliver the log")
+
+// A feed is one blocking read of the log and the wake-ups, made again and again. It
+// makes both prompt. Nothing depends on it to be right: the prover reads what it has
+// not, and a waiter asks again by itself.
 type feed struct {
-	store      *Store
-	channel    string
-	inbox      string        // where this store's probes publish, to show that the subscription lives
-	subscribed chan struct{} // closed when the first attempt has an outcome
-	tried      func()
+	store     *Store
+	heard     atomic.Int64          // the clock.Instant at which its last read began or returned
+	failure   atomic.Pointer[error] // of its last read
+	restarted atomic.Bool           // the server may be another, whose wake-ups have other ids
+	renamed   atomic.Bool           // a hook of the client renames keys
 
-	heard   atomic.Int64          // the clock.Instant of the subscription's last sign of life
-	failure atomic.Pointer[error] // why it last ended; nil while it is confirmed
+	// The prover's.
+	downSince clock.Instant
+	logged    bool
 }
 
-func newFeed(s *Store, channel, inbox string) *feed {
-	f := &feed{store: s, channel: channel, inbox: inbox, subscribed: make(chan struct{})}
-	f.tried = sync.OnceFunc(func() { close(f.subscribed) })
-	f.failure.Store(&errSilent)
-	return f
+func (f *feed) restart() { f.restarted.Store(true) }
+
+// err returns why the feed does not deliver now, or nil.
+func (f *feed) err() error {
+	if err := f.failure.Load(); err != nil {
+		return *err
+	}
+	if clock.Now().Sub(clock.Instant(f.heard.Load())) > feedBlock+max(f.store.opts.MaxLag/2, feedBlock) {
+		return errSilent
+	}
+	return nil
 }
 
-func (f *feed) up() bool { return f.failure.Load() == nil }
+func (f *feed) up() bool { return f.err() == nil }
 
-// run subscribes again and again until the store closes.
 func (f *feed) run() {
-	for {
-		err := explain(f.subscribe())
-		wasUp := f.failure.Swap(&err) == nil
-		f.tried()
-		if wasUp {
-			// This is the first sign of a restart, and Redis may be back with older data.
-			for _, c := range f.store.openCaches() {
-				c.mu.Lock()
-				c.doubt()
-				c.mu.Unlock()
-			}
+	s := f.store
+	retry, lastWake := backoff{most: s.prover.period}, "0"
+	for s.ctx.Err() == nil {
+		proofEnded := *s.prover.ended.Load()
+		if s.view.Epoch() == 0 || s.log.failure() != nil {
+			wait.Sleep(s.ctx, s.prover.period, proofEnded)
+			continue
 		}
-		pause := f.store.prober.period / 2
-		if wasUp {
-			pause = time.Millisecond
+		if f.restarted.Swap(false) {
+			lastWake = "0"
 		}
-		if !wait.Sleep(f.store.ctx, pause, nil) {
-			return
-		}
-	}
-}
-
-// subscribe delivers messages until the subscription fails or falls silent.
-// It reads the connection itself, as PubSub.Channel drops messages and hides reconnects.
-func (f *feed) subscribe() error {
-	ctx, cancel := context.WithCancelCause(f.store.ctx)
-	var watching sync.WaitGroup
-	defer watching.Wait()
-	defer cancel(nil)
-
-	sub := f.store.client.Subscribe(ctx, f.channel, f.inbox)
-	f.heard.Store(int64(clock.Now()))
-	watching.Go(func() {
-		f.watch(ctx, cancel)
-		sub.Close() // the only way to end Receive
-	})
-	for {
-		received, err := sub.Receive(ctx)
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
+		began := clock.Now()
+		f.heard.Store(int64(began))
+		linked, err := f.read(&lastWake, f.failure.Load() == nil)
 		if err != nil {
-			return err
+			f.fail(err)
+			wait.Sleep(s.ctx, retry.next(), nil)
+			continue
 		}
-		f.heard.Store(int64(clock.Now()))
-		switch m := received.(type) {
-		case *redis.Subscription:
-			f.failure.Store(nil)
-			f.tried()
-		case *redis.Message:
-			if m.Channel == f.channel {
-				f.dispatch(m.Payload)
-			}
+		retry.reset()
+		f.failure.Store(nil)
+
+		pace := min(time.Duration(s.prover.instances.Load())*pacePerInstance, s.prover.period/4)
+		if !linked {
+			proofEnded = *s.prover.ended.Load()
+			s.prover.doubt()
+			wait.Sleep(s.ctx, s.prover.period, proofEnded)
+		} else if left := began.Add(pace).Sub(clock.Now()); left > leastPace {
+			wait.Sleep(s.ctx, left, nil)
 		}
 	}
 }
 
-// watch cancels ctx once not even a probe's echo has come for MaxLag.
-func (f *feed) watch(ctx context.Context, cancel context.CancelCauseFunc) {
-	ticker := time.NewTicker(f.store.prober.period)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if clock.Now().Sub(clock.Instant(f.heard.Load())) > max(f.store.opts.MaxLag, f.store.prober.timeout) {
-				cancel(errSilent)
+// client returns the client to read with. A Cluster client may send a read to a replica,
+// which can lag, so this is the master's own, unless that would pass by a hook that renames keys.
+func (f *feed) client(renamed bool) redis.Cmdable {
+	if s := f.store; s.shards.router != nil && !renamed {
+		if master, err := s.shards.router.MasterForKey(s.ctx, s.keys.log); err == nil {
+			return master
+		}
+	}
+	return f.store.client
+}
+
+// read takes what is new in both streams. It reports whether the log's part linked.
+func (f *feed) read(lastWake *string, blocks bool) (linked bool, _ error) {
+	s := f.store
+	position, began := s.view.Position(), clock.Now()
+	args := &redis.XReadArgs{Streams: []string{s.keys.log, s.keys.wake, streamID(position), *lastWake}, Count: pageRecords, Block: feedBlock}
+	if !blocks { // so that its first success shows at once
+		args.Block = -1
+	}
+	streams, err := f.client(f.renamed.Load()).XRead(s.ctx, args).Result()
+	if errors.Is(err, redis.Nil) {
+		// The log has moved on without a word here, as on a demoted master that follows nobody.
+		if at := clock.Instant(s.prover.proven.Load()); s.prover.provenHead.Load() > position && at < began.Add(feedBlock*3/4) && blocks {
+			return false, errSilent
+		}
+		return true, nil
+	}
+	var records []coherence.Record
+	for _, stream := range streams { // a hook may have renamed them, so their fields tell them apart
+		for _, message := range stream.Messages {
+			if text, ok := message.Values["r"].(string); ok {
+				records = append(records, s.record(message.ID, text))
+			} else if text, ok := message.Values["w"].(string); ok {
+				*lastWake = message.ID
+				f.dispatch(text)
 			}
 		}
 	}
+	return s.view.Apply(records), err
 }
 
-// dispatch hands a message to the caches that it names. One that does not parse
-// is ignored; if it was an invalidation, its number is missed.
-func (f *feed) dispatch(text string) {
-	if len(text) < len(kindWake) {
+// fail follows a read that failed.
+func (f *feed) fail(err error) {
+	s := f.store
+	err = explain(err)
+	if f.restart(); f.failure.Swap(&err) == nil {
+		s.prover.doubt() // this is the first sign of a restart, and Redis may be back with older data
+	}
+	if !errors.Is(err, errSilent) && !mentions(err, "UNBLOCKED") {
 		return
 	}
-	kind, subject := text[:len(kindWake)], text[len(kindWake):]
+	// The pool hands out the connection that the read has just given back. If that is
+	// to a demoted master, this write of nothing makes go-redis drop it.
+	_ = f.client(f.renamed.Load()).HDel(s.ctx, s.keys.head, "")
+}
+
+// check logs that the feed stays down while Redis is up, and that it is back. The prover calls it.
+func (f *feed) check() {
+	log, err := f.store.opts.Logger, f.err()
+	if err == nil {
+		if f.logged {
+			log.Info("redisstore: the feed is up")
+		}
+		f.downSince, f.logged = 0, false
+		return
+	}
+	if f.downSince == 0 {
+		f.downSince = clock.Now()
+	}
+	if !f.logged && clock.Now().Sub(f.downSince) > f.store.opts.MaxLag {
+		log.Error("redisstore: the feed is down; invalidations arrive only with each proof", "error", err)
+		f.logged = true
+	}
+}
+
+// wake tells every instance that the lease with this stamp, which had waiters, has ended.
+func (f *feed) wake(cache, id string, stamp int64, how tier.Ending) {
+	s, message := f.store, append(appendText(appendInt([]byte{byte(how)}, stamp), cache), id...)
+	s.log.submit(&op{args: f.post(message), deadline: clock.Now().Add(s.timing.Call), handler: ignore})
+}
+
+// interrupt ends the feed's read once the store has stopped, with an empty wake-up.
+// go-redis has no way to cancel a command that blocks.
+func (f *feed) interrupt() {
+	_ = f.store.client.Do(context.Background(), f.post([]byte{})...)
+}
+
+func (f *feed) post(message []byte) []any {
+	return []any{"xadd", f.store.keys.wake, "maxlen", wakeLength, "*", "w", message}
+}
+
+func (f *feed) dispatch(text string) {
+	r := reader{rest: text}
+	how, stamp, name := tier.Ending(r.number(1)), r.int(), r.text()
 	for _, c := range f.store.openCaches() {
-		key, ours := strings.CutPrefix(subject, c.prefix)
-		switch {
-		case !ours:
-		case kind == kindWake || kind == kindUnstorable:
-			c.cfg.Wake(key, kind == kindWake)
-		case strings.HasPrefix(subject, c.record+"\n"):
-			if m, ok := parseMessage(text); ok {
-				c.mu.Lock()
-				c.hear(m)
-				c.mu.Unlock()
-			}
+		if !r.bad && c.cfg.Name == name {
+			c.cfg.Wake(r.rest, stamp, how)
 		}
 	}
 }

@@ -2,58 +2,56 @@ package redisstore
 
 import (
 	"bytes"
-	"slices"
+	"reflect"
 	"testing"
 	"time"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/tier"
 )
 
+// Any bytes are safe to read as an entry, a value comes back as it was stored, and no flipped bit passes for it.
 func FuzzEntry(f *testing.F) {
-	f.Add([]byte("payload"), int64(1_700_000_000_000_000), uint16(0), byte(1))
-	f.Fuzz(func(t *testing.T, payload []byte, stamp int64, at uint16, flip byte) {
-		decodeValue(string(payload), stamp, clock.Now()) // any bytes at all
+	f.Add([]byte("a payload"), uint32(70))
+	f.Add([]byte("LC1V\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x0f"), uint32(12))
+	f.Fuzz(func(t *testing.T, payload []byte, flip uint32) {
+		all := func(*value) bool { return true }
+		findValue(string(payload), all)
 
-		const asked = clock.Instant(time.Hour)
-		stamp = stamp&(1<<52-1) + 1
-		claim := tier.Claim{
-			Ending: tier.Store, Basis: tier.Basis{Seq: stamp - 1}, Lease: tier.Lease{Stamp: stamp, Granted: asked},
-			Entry: tier.Entry{Payload: payload, Expires: asked.Add(time.Second), Keep: asked.Add(time.Minute)},
+		const stamp, fingerprint = 1 << 50, 7
+		now := clock.Now()
+		entry := encodeFill(&tier.Fill{
+			Token: 1, Ending: tier.Store, Grant: tier.Grant{Stamp: stamp, At: now, Epoch: 2},
+			Value: payload, Position: 3, Expires: now.Add(time.Minute), Keep: now.Add(time.Hour),
+		}, fingerprint)
+		want := value{keep: stamp + 3600e6, expires: stamp + 60e6, stamp: stamp, position: 3, era: 2, fingerprint: fingerprint}
+		got, found, seen := findValue(string(entry), all)
+		if want.payload = got.payload; !found || seen != stamp || !reflect.DeepEqual(got, want) || !bytes.Equal(got.payload, payload) {
+			t.Fatalf("got %+v, %v, %d", got, found, seen)
 		}
-		part := appendEnding(nil, &claim, 7)[len(entryMagic):]
-		got := decodeValue(string(part), stamp, asked)
-		if !bytes.Equal(got.Payload, payload) || got.Version != stamp || got.Seq != stamp-1 || got.Expires != claim.Entry.Expires || got.Keep != claim.Entry.Keep {
-			t.Fatalf("%+v came back as %+v", claim.Entry, got)
-		}
-		if part[int(at)%len(part)] ^= flip; flip != 0 && decodeValue(string(part), stamp, asked).Payload != nil {
-			t.Fatal("a changed byte went unnoticed")
+		entry[int(flip/8)%len(entry)] ^= 1 << (flip % 8)
+		if got, found, _ := findValue(string(entry), all); found {
+			t.Fatalf("a corrupt entry gave %+v", got)
 		}
 	})
 }
 
-func FuzzMessage(f *testing.F) {
-	head := []byte(kindInvalidation + "lc:shop:%record\n")
-	encode := func(m message) []byte {
-		b := appendInt(appendInt(appendID(appendID(slices.Clone(head), m.sender), m.epoch), m.prev), m.seq)
-		return appendKeys(appendTags(appendTags(b, m.tags), m.marked), m.keys)
-	}
-	f.Add(encode(message{1, 2, 3, 4, []tier.Tag{tier.All}, tier.HashTags([]string{"t"}), []voided{{"42", 5}}})[len(head):])
-	f.Fuzz(func(t *testing.T, fields []byte) {
-		text := string(head) + string(fields)
-		view := tier.View{OnFlush: func() {}}
-		for _, b := range parseBuckets([]any{"t..", string(fields)}, 0) {
-			view.Merge(b)
-		}
-		m, ok := parseMessage(text)
-		if !ok {
+// Any bytes are safe to read as a record, and one that is read is written the same again.
+func FuzzRecord(f *testing.F) {
+	head := string(appendID(appendInt(appendID(appendInt(nil, 5), 6), 100), 8))
+	f.Add(head + string(encodeBody(&coherence.Invalidation{
+		Cache: "shop", Keys: []coherence.Key{{ID: "42", Version: 9}}, Tags: coherence.UserTags([]string{"a"}), Action: coherence.Mark, Tx: 3,
+	})))
+	f.Add(head)
+	f.Fuzz(func(t *testing.T, text string) {
+		r := decodeRecord(10, text)
+		if r.Prev.Position < 0 {
 			return
 		}
-		for _, tag := range m.tags {
-			view.Merge(tier.Bucket{Tag: tag, Stamp: m.seq})
-		}
-		if again := string(encode(m)); again != text {
-			t.Fatalf("%q came back as %q", text, again)
+		if again := decodeRecord(10, text[:len(head)]+string(encodeBody(&r.Invalidation))); !reflect.DeepEqual(again.Tags, r.Tags) ||
+			again.Cache != r.Cache || len(again.Keys) != len(r.Keys) || again.Link != r.Link || again.Prev != r.Prev {
+			t.Fatalf("%+v came back as %+v", r, again)
 		}
 	})
 }

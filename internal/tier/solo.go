@@ -1,144 +1,88 @@
 package tier
 
 import (
-	"maps"
+	"math"
 	"slices"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
 )
 
-// maxLimits bounds the keys whose DoubleDelete window Solo tracks one by one.
-const maxLimits = 1 << 16
+// soloJournalBytes bounds what a cache without a store remembers of its writes.
+// It needs them only for loads that are under way, and for DoubleDelete.
+const soloJournalBytes = 2 << 20
 
 // Solo is the Tier of a cache without a store. It holds no entries and grants
-// every lease, since flights already order loads within a process. It keeps
-// marks, tag stamps and DoubleDelete windows, so the cache has one load path.
+// every lease, since flights already order loads within a process. So the cache
+// has one load path, with a store or without.
 type Solo struct {
-	cfg Config
-
-	mu       sync.Mutex
-	seq      int64
-	keyMarks map[string][]uint64
-	tagMarks map[uint64][]Tag
-	limits   map[string]clock.Instant
-	limitAll clock.Instant // stands for limits that did not fit
+	cfg    Config
+	view   *coherence.View
+	anyKey coherence.Tag
+	stamps atomic.Int64
 }
 
 // NewSolo returns the Tier of a cache without a store.
 func NewSolo(cfg Config) *Solo {
-	cfg.View.Trust(clock.Never)
-	return &Solo{
-		cfg:      cfg,
-		keyMarks: map[string][]uint64{},
-		tagMarks: map[uint64][]Tag{},
-		limits:   map[string]clock.Instant{},
-	}
+	view := coherence.NewView(soloJournalBytes)
+	view.Trust(clock.Never)
+	return &Solo{cfg: cfg, view: view, anyKey: cfg.Attach(view).AnyKey}
 }
 
-// Acquire implements [Tier].
-func (s *Solo) Acquire(claims []*Claim, _ time.Duration, _ <-chan struct{}) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, claim := range claims {
-		s.answer(claim)
-	}
-	return nil
-}
-
-func (s *Solo) answer(claim *Claim) {
-	claim.Basis = s.cfg.View.Basis()
-	switch {
-	case claim.Peek:
-		claim.Status = Missing
-	case len(s.keyMarks[claim.Key]) > 0:
-		claim.Status = Marked
-	default:
-		s.seq++
-		claim.Status, claim.Lease = Leased, Lease{Stamp: s.seq, Limit: clock.Never}
-		if limit := max(s.limits[claim.Key], s.limitAll); limit > 0 && limit > clock.Now() {
-			claim.Lease.Limit = limit
+// Ask implements [Tier].
+func (s *Solo) Ask(requests []Request) {
+	now := clock.Now()
+	for _, r := range requests {
+		reply := Reply{Status: Missing, At: now}
+		switch marked, written := s.view.Recall(s.anyKey.Key(r.Key)); {
+		case r.Want == Look:
+		case marked:
+			reply.Status = Marked
+		default:
+			// Stamps begin at 2, since an invalidation up to version 0 is one of every version.
+			reply.Status, reply.Grant = Leased, Grant{Stamp: s.stamps.Add(1) + 1, At: now, Until: clock.Never}
+			if end := written.Add(s.cfg.DoubleDelete); end > now {
+				reply.Grant.Until = end
+			}
 		}
+		r.To.Answered(&reply)
 	}
 }
 
 // Fill implements [Tier].
-func (s *Solo) Fill(claims []*Claim, _ time.Duration) error {
-	for _, claim := range claims {
-		claim.Status = Stored
-	}
-	return nil
-}
-
-// Invalidate implements [Tier].
-func (s *Solo) Invalidate(inv Invalidation, _ time.Duration) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := clock.Now()
-	for _, key := range inv.Keys {
-		s.markKey(key, inv)
-		s.limit(key, now)
-	}
-	s.seq++
-	for _, tag := range inv.Tags {
-		s.cfg.View.Merge(Bucket{Tag: tag, Stamp: s.seq, At: now})
-	}
-	s.markTags(inv)
-	s.cfg.View.Advance(s.seq)
-	if inv.Claim != nil {
-		s.answer(inv.Claim)
-	}
-	return nil
-}
-
-func (s *Solo) markKey(key string, inv Invalidation) {
-	if inv.Mark == 0 {
-		return
-	}
-	marks := slices.DeleteFunc(s.keyMarks[key], func(mark uint64) bool { return mark == inv.Mark })
-	if !inv.Lift {
-		marks = append(marks, inv.Mark)
-	}
-	s.keyMarks[key] = marks
-	if len(marks) == 0 {
-		delete(s.keyMarks, key)
+func (*Solo) Fill(fills []Fill) {
+	for _, f := range fills {
+		f.To.Filled(false, nil)
 	}
 }
 
-func (s *Solo) markTags(inv Invalidation) {
-	if inv.Mark == 0 {
-		return
-	}
-	s.tagMarks[inv.Mark] = append(s.tagMarks[inv.Mark], inv.Tags...)
-	if inv.Lift {
-		delete(s.tagMarks, inv.Mark)
-	}
-	s.cfg.View.SetMarked(slices.Concat(slices.Collect(maps.Values(s.tagMarks))...))
-}
-
-func (s *Solo) limit(key string, now clock.Instant) {
-	if s.cfg.DoubleDelete <= 0 {
-		return
-	}
-	if len(s.limits) >= maxLimits {
-		maps.DeleteFunc(s.limits, func(_ string, limit clock.Instant) bool { return limit <= now })
-		if len(s.limits) >= maxLimits/2 {
-			s.limitAll = now.Add(s.cfg.DoubleDelete)
-			clear(s.limits)
+// Invalidate implements [Tier]. With no entry to put a key's mark in, it marks the key's tag.
+func (s *Solo) Invalidate(inv coherence.Invalidation) error {
+	if inv.Action != coherence.Plain {
+		inv.Tags = slices.Clip(inv.Tags)
+		for _, key := range inv.Keys {
+			inv.Tags = append(inv.Tags, s.anyKey.Key(key.ID))
 		}
 	}
-	s.limits[key] = now.Add(s.cfg.DoubleDelete)
+	s.view.Invalidate(inv)
+	return nil
 }
 
+// Lookup implements [Tier]. No entry comes from Solo, so none needs it.
+func (*Solo) Lookup(_ coherence.Cells, _ clock.Instant, done func(error)) { done(nil) }
+
 // Renew implements [Tier].
-func (*Solo) Renew([]*Claim) {}
+func (*Solo) Renew(string, uint64) {}
 
-// Announce implements [Tier].
-func (*Solo) Announce([]*Claim, time.Duration) error { return nil }
+// KeepKeyStamps implements [Tier].
+func (*Solo) KeepKeyStamps() {}
 
-// Timing implements [Tier].
-func (*Solo) Timing() Timing { return Timing{} }
+// Timing implements [Tier]. Solo answers at once, so any time is enough for it.
+func (*Solo) Timing() Timing {
+	return Timing{Call: time.Second, Write: time.Second, Lag: math.MaxInt64}
+}
 
 // Health implements [Tier].
 func (*Solo) Health() Health { return Health{} }

@@ -4,156 +4,171 @@ package tier
 
 import (
 	"errors"
-	"math"
 	"time"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
 )
 
-// A Tier serves one cache on one instance. It is safe for concurrent use, keeps
-// no argument past a call, and must not be called with a key's mutex held.
+// A Tier serves one cache on one instance. It is safe for concurrent use. It may
+// answer on the caller's goroutine, so it must not be called with a key's mutex held.
 type Tier interface {
-	// Acquire answers each claim with an entry or else a lease, atomically per
-	// key. A lease with the claim's Token is the claim's own. It returns within
-	// wait, or with context.Canceled once cancel is closed; then ask again, or a
-	// lease may be left to lapse. Claims without an
-	// answer keep their Status, and the error says why.
-	Acquire(claims []*Claim, wait time.Duration, cancel <-chan struct{}) error
+	// Ask answers each request once, by its deadline. It does not wait.
+	Ask([]Request)
 
-	// Renew extends those leases that still hold. It does not wait, and reads
-	// only Key and Token.
-	Renew(claims []*Claim)
+	// Lookup has the view learn the stamps of cells, and then calls done. It does not wait.
+	Lookup(cells coherence.Cells, deadline clock.Instant, done func(error))
 
-	// Fill ends each lease, storing the claim's Entry if its Ending is Store and
-	// the lease still holds. It sets Status to Stored, Fenced or Unavailable.
-	// The work goes on when wait has passed.
-	Fill(claims []*Claim, wait time.Duration) error
+	// Renew extends a lease, if it still holds. It does not wait.
+	Renew(key string, token uint64)
 
-	// Invalidate drops entries, voids leases, updates the View and tells other
-	// instances. After an error the tier retries by itself, and until it
-	// succeeds answers no claim that the invalidation may concern.
-	Invalidate(inv Invalidation, wait time.Duration) error
+	// Fill ends each lease, and reports how once. It does not wait.
+	Fill([]Fill)
 
-	// Announce tells other instances that these claims' entries replace older ones.
-	// After an error the tier invalidates them instead.
-	Announce(claims []*Claim, wait time.Duration) error
+	// Invalidate applies inv in the store and then in the view. After an error the
+	// view has it all the same, and the tier retries by itself.
+	Invalidate(inv coherence.Invalidation) error
+
+	// KeepKeyStamps says that a stored entry may depend on this cache's keys.
+	KeepKeyStamps()
 
 	Timing() Timing
 	Health() Health
 
-	// Close makes a last, bounded attempt at pending invalidations.
+	// Close makes a last, bounded attempt at the cache's pending invalidations.
 	Close() error
 }
-
-// MaxClaims is the most claims that one call of Acquire or Fill should carry.
-const MaxClaims = 1000
 
 // ErrSlow is the cause when a store that seems healthy did not answer in time.
 var ErrSlow = errors.New("no answer in time")
 
-// Config binds a Tier to its cache. The callbacks must not call the Tier.
+// Config binds a Tier to its cache.
 type Config struct {
 	Name         string
-	Fingerprint  uint64 // entries with another are invisible
+	Fingerprint  uint64 // values with another are invisible,
+	Former       uint64 // but for those that format 1 stored with this one
 	DoubleDelete time.Duration
-	View         *View
 
-	Drop func(key string)                // another instance invalidated the key
-	Wake func(key string, storable bool) // a lease that had waiters ended
+	// Attach is called once, before any other use of the cache, with the tier's view.
+	Attach func(*coherence.View) *coherence.Watch
+
+	// Wake says that the lease with this stamp, which had waiters, has ended.
+	Wake func(key string, stamp int64, how Ending)
 }
 
 // Timing is a Tier's time limits.
 type Timing struct {
-	Call   time.Duration // the longest a reader waits for the tier
-	Write  time.Duration // the longest a writer does
-	Renew  time.Duration // how often leases and marks need renewing; 0 is never
-	MaxLag time.Duration // how long a value may be served without proof
+	Call  time.Duration // the longest that a reader waits for the tier
+	Write time.Duration // the longest that a writer does
+	Lease time.Duration // how long a lease or mark lasts unless renewed; 0 is for ever
+	Lag   time.Duration // how long a value may be served without proof
 }
+
+// Renew returns how often leases and marks are renewed, or 0 if they need not be.
+func (t Timing) Renew() time.Duration { return t.Lease / 3 }
 
 // Health is what a Tier adds to its cache's statistics.
 type Health struct {
-	Up, FeedUp     bool
-	Gaps, Received uint64
-	Pending        int
+	Up, FeedUp bool
+	Behind     time.Duration
+	Gaps       uint64
+	Pending    int
 }
 
-// A Claim is one key's passage through a Tier: a question, the answer, and, if
-// that was a lease, how the lease ends.
-type Claim struct {
-	Key       string
-	Token     uint64        // random; names the lease
-	Peek      bool          // take no lease
-	NewerThan int64         // ignore entries up to this version
-	MinSeq    int64         // ignore entries and leases that began before this sequence
-	Stale     time.Duration // an entry that expired at most this long ago is a Hit
-
-	Status Status
-	Basis  Basis
-	Lease  Lease
-	Entry  Entry // the Hit, or else an expired entry, or the one to Store
-
-	Ending Ending
+// A Request asks for one key's entry or lease.
+type Request struct {
+	Key      string
+	Want     Want
+	Token    uint64 // random; names the lease
+	Seen     int64  // for Lease: Reply.Seen of the last reply, or the version in L1
+	Stamp    int64  // a lease whose load began before this position is taken over
+	Ended    uint64 // and so is the one with this token, which is about to end with no value
+	Deadline clock.Instant
+	To       Receiver
 }
 
-// Newest is the NewerThan that ignores every entry.
-const Newest int64 = math.MaxInt64 >> 8
+// A Receiver gets the answers about one key. It must not block.
+type Receiver interface {
+	Answered(*Reply) // the reply is valid only during the call
+	Filled(stored bool, err error)
+}
 
-// Status is a Tier's answer to a Claim.
-type Status uint8
+// Want says what a Request is for. The values are those of the lease script.
+type Want byte
 
-// The answers of Acquire, then of Fill.
+// What a Request can want.
 const (
-	Unavailable Status = iota
-	Hit
-	Leased
-	Busy   // another load holds the lease, whose Stamp is set
-	Marked // a transaction is changing the key
-	Missing
-	Changed // the entry changed while it was being read; ask again
-
-	Stored
-	Fenced
+	Look    Want = 'p' // the entry, and no lease
+	Lease   Want = 'l' // the lease, or the entry if it is not the one that was Seen
+	Force   Want = 'f' // the lease, whatever entry there is
+	Replace Want = 's' // for Set: drop the entry, void its lease, and take a new one
 )
 
-// Ending says how a lease ends.
-type Ending uint8
+// Unreadable is the Seen of bytes that are no entry. A Lease then acts as Force.
+const Unreadable = -1
+
+// A Reply answers a Request.
+type Reply struct {
+	Status Status
+	At     clock.Instant // when it came
+	Err    error         // why it is Unavailable
+	Seen   int64         // if Found or Missing: identifies what the store holds
+	Entry  Entry         // if Found
+	Grant  Grant         // if Leased or Busy
+}
+
+// Status is the kind of a Reply.
+type Status uint8
+
+// The kinds of Reply.
+const (
+	Unavailable Status = iota
+	Found
+	Missing
+	Leased
+	Busy   // another load holds the lease
+	Marked // a transaction is changing the key
+)
+
+// An Entry is a stored value that has yet to be judged. It may have expired.
+type Entry struct {
+	Payload     []byte // the receiver's to keep
+	Fingerprint uint64
+	Version     int64 // the stamp of the lease that stored it
+	Position    int64
+	Expires     clock.Instant
+	Keep        clock.Instant // when it may no longer be served even as stale
+}
+
+// A Grant describes a lease: the right to store one load's result.
+type Grant struct {
+	Stamp int64         // when the store granted it, by the store's clock
+	At    clock.Instant // not before Stamp
+	Epoch int64
+	Until clock.Instant // if Leased: when a DoubleDelete window ends. If Busy: when the lease lapses
+}
+
+// A Fill ends a lease.
+type Fill struct {
+	Key    string
+	Token  uint64
+	Grant  Grant
+	Ending Ending
+	To     Receiver
+
+	// What Store stores. Header and Value come back as one payload.
+	Header, Value []byte
+	Position      int64
+	Expires, Keep clock.Instant
+}
+
+// Ending says how a lease ends. The values are those of the fill script.
+type Ending byte
 
 // The endings of a lease.
 const (
-	Release Ending = iota // the load failed; an older entry stays
-	Store
-	Discard // the result cannot be stored; an older entry goes
+	Store   Ending = 'V'
+	Release Ending = 'R' // with nothing to say; an older entry stays
+	Fail    Ending = 'F' // the load failed; an older entry stays
+	Discard Ending = 'U' // the result cannot be stored; an older entry goes
 )
-
-// A Lease is the right to store one load's result.
-type Lease struct {
-	Stamp   int64         // when the store granted it; becomes the entry's Version
-	Era     uint64        // the epoch and last Clear, as one number
-	Asked   clock.Instant // not after Stamp
-	Granted clock.Instant // not before Stamp
-	Limit   clock.Instant // DoubleDelete: when the entry must be gone. If Busy: when the lease lapses
-}
-
-// An Entry is a stored value. Version is 0 if there is none.
-type Entry struct {
-	Header  []byte // to store: goes before Payload, and comes back as part of it
-	Payload []byte // empty if it was corrupt
-	Version int64
-	Seq     int64
-	Expires clock.Instant
-	Keep    clock.Instant // when it may no longer be served even as stale
-}
-
-// An Invalidation names what a write changed.
-type Invalidation struct {
-	Keys []string
-	Tags []Tag
-
-	// Mark, if not 0, identifies a transaction. The invalidation places or
-	// renews its marks, which refuse fills, or with Lift removes them.
-	Mark uint64
-	Lift bool
-
-	// Claim, if set, is for the only key, and is answered Leased or Marked.
-	Claim *Claim
-}

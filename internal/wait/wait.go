@@ -51,3 +51,10 @@ func AtMost(d time.Duration, group *sync.WaitGroup) {
 	}()
 	Sleep(context.Background(), d, done)
 }
+
+// Until polls until done reports true, but no longer than d.
+func Until(d time.Duration, done func() bool) {
+	for end := time.Now().Add(d); !done() && time.Now().Before(end); {
+		time.Sleep(time.Millisecond)
+	}
+}

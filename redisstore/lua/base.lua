@@ -1,18 +1,13 @@
--- Opens every script.
+-- Opens every script. The script then defines main, and run.lua calls it.
 --
--- KEYS[i]          what to work on; one key on Cluster, else several
--- ARGV[i]          the request for KEYS[i]
--- ARGV[#KEYS + 1]  how long a lease or mark lasts, in microseconds
--- ARGV[#KEYS + 2]  the feed's channel
--- Result           one reply per key, then the server's time
+-- ARGV[#ARGV]  how long a lease or mark lasts, in microseconds
 --
 -- Integers are 7 bytes, big-endian. Times are the server's, in microseconds.
-local byte, char, sub, call, pcall = string.byte, string.char, string.sub, redis.call, redis.pcall
+local byte, char, sub, find, call = string.byte, string.char, string.sub, string.find, redis.call
 
 local time = call('TIME')
 local now = time[1] * 1000000 + time[2]
-local n = #KEYS
-local leaseTTL, channel = ARGV[n + 1] + 0, ARGV[n + 2]
+local leaseTTL = ARGV[#ARGV] + 0
 
 local function int(s, i)
   local a, b, c, d, e, f, g = byte(s, i, i + 6)
@@ -28,5 +23,15 @@ local function bytes(x)
   high = (high - c) / 256
   local b = high % 256
   return char((high - b) / 256 % 256, b, c, d, (low - f) / 256, f, g)
+end
+
+-- decimal is for arguments of commands. Lua's own conversion rounds large numbers.
+local function decimal(x) return string.format('%d', x) end
+
+-- try is call, except that it returns nil if the error names excuse.
+local function try(excuse, ...)
+  local reply = redis.pcall(...)
+  if type(reply) ~= 'table' or not reply.err then return reply end
+  if not find(reply.err, excuse, 1, true) then error(reply.err, 0) end
 end
 

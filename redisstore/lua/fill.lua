@@ -1,54 +1,74 @@
--- Ends each key's lease and wakes its waiters. This is the fence: a value is
--- stored only if the lease still has the token and stamp that it was granted with.
+-- Ends each key's lease. This is the fence: a value is stored only if the lease
+-- still has the token and stamp that it was granted with.
 --
--- Request  an entry of one part: a value to store, or the first 53 bytes of one
---          with kind R to store nothing, or U to drop the older value too
--- Reply    1 done, 0 the lease was lost, 2 the server is full
+-- Request  an entry of one part: a value to store, or the head of one with kind R
+--          or F to store nothing, or U to drop the older value too
+-- Reply    one of these, plus AWAITED if someone waits for the lease
+local LOST, DONE, FULL, AWAITED = 0, 1, 2, 4
 
-local function holds(lease, request) return sub(lease, 16, 30) == sub(request, 16, 30) end
+local function sameGrant(a, b) return sub(a, STAMP, TOKEN + 7) == sub(b, STAMP, TOKEN + 7) end
 
-local function fill(key, entry, request)
-  local parts, action = parse(entry), kind(request)
-  local j = findLease(parts, request)
-  if not j or (action ~= 'R' and not holds(parts[j], request)) then
-    local stored = parts[1] and kind(parts[1]) == 'V' and holds(parts[1], request) -- the client retried
-    return stored and 1 or 0
-  end
-
-  local lease, reply = table.remove(parts, j), 1
-  if action == 'R' then
-    save(key, parts, true)
-  else
-    -- The newest value of another fingerprint stays, for a rolling deploy.
-    local kept, others = {action == 'V' and request or nil}, 0
-    for _, part in ipairs(parts) do
-      if kind(part) ~= 'V' then
-        kept[#kept + 1] = part
-      elseif others == 0 and sub(part, 46, 53) ~= sub(request, 46, 53) then
-        kept[#kept + 1], others = part, 1
-      end
+-- release ends a lease in place if a value is beside it, so that the value is not read.
+local function release(key, parts, lease)
+  local kept = {}
+  for _, part in ipairs(parts) do
+    if part.live and part.kind == 'V' then
+      expire(key, parts, 0)
+      return call('SETRANGE', key, lease.at + DEADLINE - 1, bytes(0))
     end
-    if not save(key, kept, action == 'U') then
-      save(key, parts, true)
-      action, reply = 'U', 2
-    end
+    if part.live and part ~= lease then kept[#kept + 1] = part end
   end
-  if byte(lease, 54) == 1 then pcall('PUBLISH', channel, (action == 'U' and '1u' or '1w') .. key) end
-  return reply
+  save(key, kept)
 end
 
-for i = 1, n do
-  local entry, request = read(KEYS[i], '-1'), ARGV[i]
-  local isValue, deadline = sub(request, 4, 4) == 'V', int(request, 5)
-  if isValue and deadline <= now then -- a value that came too late to live
-    replies[i] = fill(KEYS[i], entry, 'U' .. sub(request, 5, 56))
-  elseif isValue and #entry == 57 and byte(entry, 57) == 0 -- a lone lease, no waiter
-      and sub(entry, 19, 33) == sub(request, 19, 33) and int(entry, 5) > now
-      and set(KEYS[i], request, millisUntil(deadline)) then
-    replies[i] = 1
-  else
-    replies[i] = fill(KEYS[i], entry, sub(request, 4))
+-- others returns the parts that stay beside a new value with this head. The newest
+-- value of another fingerprint is among them, for a rolling deploy.
+local function others(key, parts, lease, head)
+  local kept = {}
+  for _, part in ipairs(parts) do
+    local text = part.text
+    if part.live and part.kind ~= 'V' and part ~= lease then
+      kept[#kept + 1] = part
+    elseif part.live and part.kind == 'V' and #kept == 0 and sub(text, EPOCH, EPOCH + 7) == sub(head, EPOCH, EPOCH + 7)
+        and sub(text, FINGERPRINT, FINGERPRINT + 7) ~= sub(head, FINGERPRINT, FINGERPRINT + 7) then
+      kept[1] = {deadline = part.deadline, text = read(key, part.at, part.at + part.size - 1)}
+    end
   end
+  return kept
 end
-replies[n + 1] = now
-return replies
+
+local function slowFill(key, request, head, action)
+  local parts = scan(key)
+  local lease = findLease(parts, tokenOf(head))
+  if not lease or action ~= 'R' and not sameGrant(lease.text, head) then
+    return parts[1] and parts[1].kind == 'V' and sameGrant(parts[1].text, head) and DONE or LOST -- the client may have retried
+  end
+  local awaited = byte(lease.text, WAITING) == 1 and AWAITED or 0
+  if action == 'R' or action == 'F' then
+    release(key, parts, lease)
+    return DONE + awaited
+  end
+
+  local kept, deadline = others(key, parts, lease, head), int(head, DEADLINE)
+  if action == 'U' or deadline <= now then
+    save(key, kept)
+    return DONE + awaited
+  end
+  for _, part in ipairs(kept) do request, deadline = request .. part.text, math.max(deadline, part.deadline) end
+  if try('OOM', 'SET', key, request, 'PX', millisUntil(deadline)) then return DONE + awaited end
+  release(key, parts, lease)
+  return FULL + awaited
+end
+
+-- Most fills replace an entry that is one lease with no waiter. There, offsets are past MAGIC.
+local function fill(key, request)
+  local entry, deadline = read(key, '0', '57'), int(request, 3 + DEADLINE)
+  if #entry == 3 + WAITING and byte(entry, -1) == 0 and byte(request, 4) == 86 -- 'V'
+      and sub(entry, 3 + STAMP, 10 + TOKEN) == sub(request, 3 + STAMP, 10 + TOKEN) and int(entry, 3 + DEADLINE) > now
+      and deadline > now and try('OOM', 'SET', key, request, 'PX', millisUntil(deadline)) then
+    return DONE
+  end
+  return slowFill(key, request, sub(request, 4, 3 + HEAD), sub(request, 4, 4))
+end
+
+local function main() return each(fill) end

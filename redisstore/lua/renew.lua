@@ -1,15 +1,15 @@
 -- Extends each key's lease. It never creates one.
 --
--- Request  an entry of one part that carries the lease's token
+-- Request  the lease's token
 -- Reply    0
-for i = 1, n do
-  local parts = parse(read(KEYS[i], '-1'))
-  local j = findLease(parts, sub(ARGV[i], 4))
-  if j then
-    parts[j] = 'L' .. bytes(now + leaseTTL) .. sub(parts[j], 9)
-    save(KEYS[i], parts, true)
+local function renew(key, token)
+  local parts = scan(key)
+  local lease = findLease(parts, token)
+  if lease then
+    expire(key, parts, now + leaseTTL)
+    call('SETRANGE', key, lease.at + DEADLINE - 1, bytes(now + leaseTTL))
   end
-  replies[i] = 0
+  return 0
 end
-replies[n + 1] = now
-return replies
+
+local function main() return each(renew) end

@@ -1,0 +1,88 @@
+package layered
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"example.com/layercache/internal/clock"
+)
+
+const (
+	// backgroundShare: reads that no caller waits for take at most a quarter of MaxLoads.
+	backgroundShare = 4
+
+	// Early refresh starts a twentieth of the TTL before expiry, at most maxLead,
+	// plus time for the loader.
+	leadShare = 20
+	maxLead   = 10 * time.Second
+)
+
+// refreshAt draws when reads begin to refresh an entry. The exponential term makes
+// one instance likely to go first, and earlier the slower the loader was.
+func (h header) refreshAt(expires clock.Instant) clock.Instant {
+	if h.windowed { // the window would cut an early refresh's life short too
+		return expires
+	}
+	lead := min(h.ttl/leadShare, maxLead) + time.Duration(float64(h.took)*(2+rand.ExpFloat64()))
+	return expires.Add(-min(lead, h.ttl/4*3))
+}
+
+// wantsRefresh reports whether the read that got a should rebuild its entry in the background.
+func (c *Cache[K, V]) wantsRefresh(key K, a answer[V], now clock.Instant) bool {
+	e := a.entry
+	return e != nil && e.due(now) && a.outcome != loaded &&
+		now < c.servedUntil(e.expires, e.keep, true) && now >= c.pauseOf(key, e.version).until
+}
+
+// refreshAhead rebuilds entries that are due, as far as there is room in the
+// background. A later read tries again for the rest.
+func (c *Cache[K, V]) refreshAhead(ctx context.Context, load loader[K, V], due []seat[K, V]) {
+	if !load.exists() || len(c.background) == cap(c.background) {
+		return
+	}
+	r := c.newRead(ctx, scope{}, ahead, load, c.now())
+	for seats := range slices.Chunk(due, load.batchSize()) {
+		if !c.enterBackground() {
+			return
+		}
+		for _, s := range seats {
+			c.pauseForLoad(s.key, c.pauseOf(s.key, s.newerThan))
+		}
+		go c.readInBackground(r, seats, func(s *seat[K, V]) {
+			if err := s.answer.err; err != nil {
+				c.backOff(s.key, s.newerThan, !errors.Is(err, errAbandoned) && !errors.Is(err, errBackingOff))
+			} else if s.answer.outcome != loaded {
+				c.endPause(s.key)
+			}
+		})
+	}
+}
+
+// confirmBehind fetches, with no caller waiting, the entry that the store was too
+// slow to give m. Otherwise a value too large for CallTimeout would be loaded again
+// every MaxLag for ever.
+func (c *Cache[K, V]) confirmBehind(m *miss[K, V]) {
+	if m.behind || m.purpose != getting && m.purpose != peeking || !c.enterBackground() {
+		return
+	}
+	r := c.newRead(c.ctx, scope{}, peeking, loader[K, V]{}, c.now())
+	r.budget, r.behind = c.timing.Write, true
+	go c.readInBackground(r, []seat[K, V]{{key: m.key, newerThan: m.newerThan + 1}}, func(*seat[K, V]) {})
+}
+
+func (c *Cache[K, V]) enterBackground() bool {
+	select {
+	case c.background <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (c *Cache[K, V]) readInBackground(r read[K, V], seats []seat[K, V], answered func(*seat[K, V])) {
+	defer func() { <-c.background }()
+	c.fetchMany(c.ctx, &r, seats, answered)
+}

@@ -1,0 +1,306 @@
+package redisstore
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/tier"
+)
+
+const (
+	// senders is how many pipelines may be under way to one server, so that neither
+	// a slow link nor a large value makes ops wait for the pipeline before theirs.
+	senders = 8
+
+	// A pipeline takes no more ops once it has this many, or this many bytes.
+	maxPipelineOps   = 1024
+	maxPipelineBytes = 512 << 10
+
+	// Past these, ops are refused rather than queued.
+	maxQueuedOps   = 1 << 17
+	maxQueuedBytes = 256 << 20
+)
+
+var (
+	errSlow      = fmt.Errorf("redisstore: %w", tier.ErrSlow)
+	errQueueFull = errors.New("redisstore: too many calls are waiting for Redis")
+)
+
+// A lane takes ops to one server. Its senders take whatever is waiting as one
+// pipeline. go-redis ignores deadlines by default, so no caller is ever inside it:
+// one timer fails the ops whose time is up, and their pipeline ends when it can.
+type lane struct {
+	store *Store
+	down  atomic.Pointer[error] // the circuit breaker: why the server's last check failed
+	clock serverClock
+
+	mu      sync.Mutex
+	quick   []*op // all but fills
+	fills   []*op // which nobody waits for, and which can be large
+	bytes   int   // of fills
+	senders []*sender
+	idle    []*sender
+	taking  int // senders that are awake, and will look at the queues before they send or sleep
+	bulky   int // senders whose pipeline is full of fills
+	ended   bool
+	timer   *time.Timer
+	alarm   clock.Instant // when timer fires, or Never
+}
+
+// A sender makes one pipeline at a time.
+type sender struct {
+	wake chan struct{}
+	ops  []*op // under way; guarded by lane.mu
+}
+
+func newLane(s *Store) *lane {
+	l := &lane{store: s, alarm: clock.Never}
+	l.timer = time.AfterFunc(time.Hour, l.expire)
+	l.timer.Stop()
+	return l
+}
+
+// failure returns why the server should not be asked now, or nil.
+func (l *lane) failure() error {
+	if err := l.down.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// submit queues ops, or fails them at once.
+func (l *lane) submit(ops ...*op) {
+	l.mu.Lock()
+	err := l.failure()
+	switch {
+	case l.ended:
+		err = errClosed
+	case len(l.quick)+len(l.fills) >= maxQueuedOps, ops[0].script == fillScript && ops[0].bytes > 0 && l.bytes >= maxQueuedBytes:
+		err = errQueueFull
+	case err == nil:
+		for _, o := range ops {
+			l.enqueue(o)
+		}
+		l.rouse()
+	}
+	l.mu.Unlock()
+	if err != nil {
+		failAll(ops, err)
+	}
+}
+
+func (l *lane) enqueue(o *op) {
+	if o.script == fillScript {
+		l.fills, l.bytes = append(l.fills, o), l.bytes+o.bytes
+	} else {
+		l.quick = append(l.quick, o)
+	}
+	if o.deadline < l.alarm {
+		l.alarm = o.deadline
+		l.timer.Reset(o.deadline.Sub(clock.Now()))
+	}
+}
+
+// rouse makes sure that a sender will look at the queues, if one can.
+func (l *lane) rouse() {
+	switch n := len(l.idle); {
+	case l.taking > 0:
+		return
+	case n > 0:
+		l.idle[n-1].wake <- struct{}{}
+		l.idle = l.idle[:n-1]
+	case len(l.senders) < senders:
+		w := &sender{wake: make(chan struct{}, 1)}
+		l.senders = append(l.senders, w)
+		l.store.workers.Go(func() { l.send(w) })
+	default:
+		return
+	}
+	l.taking++
+}
+
+// send is a sender's life.
+func (l *lane) send(w *sender) {
+	for crowded := false; ; {
+		if crowded {
+			runtime.Gosched() // lets callers that are ready to run join this pipeline
+		}
+		ops, bulky, ok := l.take(w)
+		if !ok {
+			return
+		}
+		if crowded = len(ops) > 1; len(ops) == 0 {
+			continue
+		}
+		l.store.run(ops)
+
+		// While it hands out small replies, the sender counts as awake. The ops that
+		// they lead to then share its next pipeline, instead of each waking another.
+		light := replyBytes(ops) < maxPipelineBytes
+		l.release(w, bulky, light)
+		for _, o := range ops {
+			if o.settled.Swap(true) {
+				o.handler.late(&o.result)
+			} else {
+				o.handler.settle(&o.result)
+			}
+		}
+		if clear(ops); !light {
+			l.release(w, false, true)
+		}
+	}
+}
+
+func replyBytes(ops []*op) (bytes int) {
+	for _, o := range ops {
+		text, _ := o.result.reply.(string)
+		bytes += len(text)
+	}
+	return bytes
+}
+
+// release ends w's pipeline.
+func (l *lane) release(w *sender, bulky, taking bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if w.ops = w.ops[:0]; bulky {
+		l.bulky--
+	}
+	if taking {
+		l.taking++
+	}
+}
+
+// take returns w's next pipeline. If nothing is waiting it sleeps until roused, and returns none.
+func (l *lane) take(w *sender) (ops []*op, bulky, ok bool) {
+	l.mu.Lock()
+	l.taking--
+	bytes := 0
+	fits := func(o *op) bool {
+		return len(w.ops) == 0 || len(w.ops) < maxPipelineOps && bytes+o.bytes <= maxPipelineBytes
+	}
+	move := func(queue *[]*op) {
+		n := 0
+		for ; n < len(*queue) && fits((*queue)[n]); n++ {
+			w.ops, bytes = append(w.ops, (*queue)[n]), bytes+(*queue)[n].bytes
+		}
+		*queue = dropFirst(*queue, n)
+	}
+	move(&l.quick)
+	// Large fills get at most half of the senders, so that reads and renewals always find one.
+	if quick := bytes; l.bulky < senders/2 {
+		move(&l.fills)
+		l.bytes -= bytes - quick
+		if bulky = bytes-quick > maxPipelineBytes/2; bulky {
+			l.bulky++
+		}
+	}
+	ops, ok = w.ops, !l.ended
+	switch {
+	case len(ops) > 0 && len(l.quick)+len(l.fills) > 0:
+		l.rouse()
+	case len(ops) == 0 && ok:
+		l.idle = append(l.idle, w)
+	}
+	l.mu.Unlock()
+	if len(ops) == 0 && ok {
+		_, ok = <-w.wake
+	}
+	return ops, bulky, ok
+}
+
+// dropFirst removes n ops from the front of queue, reusing its memory if that empties it.
+func dropFirst(queue []*op, n int) []*op {
+	if clear(queue[:n]); n == len(queue) && cap(queue) <= 4*maxPipelineOps {
+		return queue[:0]
+	}
+	return queue[n:]
+}
+
+// expire fails the ops whose deadline has come.
+func (l *lane) expire() {
+	now := clock.Now()
+	l.mu.Lock()
+	l.alarm = clock.Never
+	due := l.remove(func(o *op) bool {
+		if o.deadline > now && !o.settled.Load() {
+			l.alarm = min(l.alarm, o.deadline)
+		}
+		return o.deadline <= now
+	})
+	if l.alarm != clock.Never {
+		l.timer.Reset(max(l.alarm.Sub(now), time.Millisecond))
+	}
+	l.mu.Unlock()
+	failAll(due, errSlow)
+}
+
+// remove returns the chosen ops, and takes those that are queued out of their queue.
+func (l *lane) remove(chosen func(*op) bool) (ops []*op) {
+	take := func(o *op) bool {
+		if !chosen(o) {
+			return false
+		}
+		ops = append(ops, o)
+		return true
+	}
+	l.fills = slices.DeleteFunc(l.fills, take)
+	for _, o := range ops {
+		l.bytes -= o.bytes
+	}
+	l.quick = slices.DeleteFunc(l.quick, take)
+	for _, w := range l.senders {
+		for _, o := range w.ops {
+			take(o)
+		}
+	}
+	return ops
+}
+
+// report sets the circuit breaker, and reports whether that changed it. A failure
+// also fails every op that is waiting.
+func (l *lane) report(err error) (changed bool) {
+	l.mu.Lock()
+	if err == nil {
+		defer l.mu.Unlock()
+		return !l.ended && l.down.Swap(nil) != nil
+	}
+	changed = l.down.Swap(&err) == nil
+	ops := l.remove(func(*op) bool { return true })
+	l.mu.Unlock()
+	failAll(ops, err)
+	return changed
+}
+
+// busy reports whether any op is queued or under way.
+func (l *lane) busy() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	waiting := func(o *op) bool { return !o.settled.Load() }
+	return len(l.quick)+len(l.fills) > 0 || slices.ContainsFunc(l.senders, func(w *sender) bool { return slices.ContainsFunc(w.ops, waiting) })
+}
+
+// end fails the lane's ops with err, and ends its senders.
+func (l *lane) end(err error) {
+	l.mu.Lock()
+	l.ended = true
+	l.timer.Stop()
+	for _, w := range l.idle {
+		close(w.wake)
+	}
+	l.idle = nil
+	l.mu.Unlock()
+	l.report(err)
+}
+
+func failAll(ops []*op, err error) {
+	for _, o := range ops {
+		o.fail(err)
+	}
+}

@@ -1,0 +1,180 @@
+package redisstore
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+
+	"example.com/layercache/internal/clock"
+)
+
+// maxKeysPerCall keeps one command from holding Redis for more than about a millisecond.
+const maxKeysPerCall = 256
+
+// A call is one command of a pipeline, and the ops that it answers.
+type call struct {
+	ops        []*op
+	withSource bool // Redis did not know the script's hash
+	cmd        *redis.Cmd
+}
+
+// run gives each op its result, in one round trip unless Redis lacks a script or
+// turns out to be sharded. It blocks for as long as the client lets it.
+func (s *Store) run(ops []*op) {
+	sent, followsLog := clock.Now(), 0
+	for _, o := range ops {
+		if o.followsLog {
+			followsLog++
+		}
+	}
+	for calls := s.group(ops); len(calls) > 0; {
+		calls = s.pipeline(calls, followsLog)
+	}
+	received := clock.Now()
+	for _, o := range ops {
+		o.result.sent, o.result.received = sent, received
+	}
+}
+
+// group splits ops into calls. On one server, plain reads share an MGET, and the
+// requests of one script share a call, which costs Redis a fraction of a call each.
+// Their order is free: no caller has two dependent ops under way.
+//
+// The first plain read is a GETEX, and so is every one on shards. With no option it
+// is a GET that counts as a write. So no client sends its pipeline to a replica or
+// answers it from a cache of its own, and a demoted master refuses it.
+func (s *Store) group(ops []*op) []call {
+	most := maxKeysPerCall
+	if s.sharded.Load() {
+		most = 1
+	}
+	calls := make([]call, 0, min(len(ops), 4))
+	var open []int // the calls that can take more ops
+	reads := 0
+	for i, o := range ops {
+		shares := o.args == nil && most > 1
+		if o.script == nil && o.args == nil {
+			reads++
+			shares = shares && reads > 1
+		}
+		at := slices.IndexFunc(open, func(at int) bool { return calls[at].ops[0].script == o.script })
+		switch {
+		case !shares:
+		case at < 0:
+			open = append(open, len(calls))
+		case len(calls[open[at]].ops) < most:
+			c := &calls[open[at]]
+			c.ops = append(slices.Grow(c.ops, min(len(ops)-i, most-len(c.ops))), o)
+			continue
+		default:
+			open[at] = len(calls)
+		}
+		calls = append(calls, call{ops: ops[i : i+1 : i+1]})
+	}
+	return calls
+}
+
+// pipeline makes calls in one round trip, and returns those that must be made again.
+// If followsLog is not 0, it also applies the log through that many new records.
+func (s *Store) pipeline(calls []call, followsLog int) (again []call) {
+	pipe := s.client.Pipeline()
+	for i := range calls {
+		calls[i].cmd = s.command(&calls[i])
+		_ = pipe.Process(s.ctx, calls[i].cmd) // only queues
+	}
+	var records *redis.Cmd
+	if followsLog > 0 && s.view.Epoch() != 0 {
+		records = s.newCmd(1, s.recordsAfter(s.view.Position(), "+", followsLog+pageRecords)...)
+		_ = pipe.Process(s.ctx, records)
+	}
+	_, failure := pipe.Exec(s.ctx)
+	if records != nil && records.Err() == nil {
+		s.apply(records.Val())
+	}
+
+	for _, c := range calls {
+		reply, err := c.cmd.Result()
+		if reply == nil && err == nil && !errors.Is(failure, redis.Nil) {
+			err = failure // a failed handshake may leave the commands untouched
+		}
+		switch {
+		case err == nil:
+		case !c.withSource && redis.HasErrorPrefix(err, "NOSCRIPT"):
+			again = append(again, call{ops: c.ops, withSource: true})
+			continue
+		case crossesSlots(err):
+			if s.learnSharded(); len(c.ops) > 1 {
+				again = append(again, s.group(c.ops)...)
+				continue
+			}
+		}
+		c.answer(reply, err)
+	}
+	return again
+}
+
+func (s *Store) command(c *call) *redis.Cmd {
+	first := c.ops[0]
+	switch {
+	case first.script == nil && first.args != nil:
+		return s.newCmd(1, slices.Clone(first.args)...) // a hook may change them
+	case first.script == nil && len(c.ops) == 1:
+		return s.newCmd(1, "getex", first.key)
+	case first.script == nil:
+		args := append(make([]any, 0, 1+len(c.ops)), "mget")
+		for _, o := range c.ops {
+			args = append(args, o.key)
+		}
+		return s.newCmd(1, args...)
+	}
+
+	args := append(make([]any, 0, 4+len(first.keys)+len(first.args)+2*len(c.ops)), "evalsha", first.script.hash, len(c.ops))
+	if c.withSource {
+		args[0], args[1] = "eval", first.script.source
+	}
+	if first.args != nil {
+		args[2] = len(first.keys)
+		for _, key := range first.keys {
+			args = append(args, key)
+		}
+		args = append(args, first.args...)
+	} else {
+		for _, o := range c.ops {
+			args = append(args, o.key)
+		}
+		for _, o := range c.ops {
+			args = append(args, o.request)
+		}
+	}
+	return s.newCmd(3, append(args, s.leaseTTL)...)
+}
+
+func (s *Store) newCmd(firstKey int8, args ...any) *redis.Cmd {
+	cmd := redis.NewCmd(s.ctx, args...)
+	cmd.SetFirstKeyPos(firstKey)
+	return cmd
+}
+
+// answer shares out the reply of c's command.
+func (c *call) answer(reply any, err error) {
+	first := c.ops[0]
+	plain := first.script == nil && first.args == nil
+	if errors.Is(err, redis.Nil) || plain && mentions(err, "WRONGTYPE") {
+		reply, err = nil, nil
+	}
+	if err = explain(err); first.args != nil || plain && len(c.ops) == 1 {
+		first.result.reply, first.result.err = reply, err
+		return
+	}
+	replies, _ := reply.([]any)
+	if err == nil && len(replies) < len(c.ops) {
+		err = errReply
+	}
+	now := field[int64](reply, len(c.ops))
+	for i, o := range c.ops {
+		if o.result.err = err; err == nil {
+			o.result.reply, o.result.now = replies[i], now
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package redisstore
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+
+	"example.com/layercache/internal/coherence"
+)
+
+// A record of the log is
+//
+//	the previous record's position and nonce; the server's time; its own nonce
+//
+// which lua/log.lua puts before the body:
+//
+//	action (1 byte); transaction; DoubleDelete; the cache's name; a count of keys
+//	(2 bytes); for each key a version and its text; and then tags to the end.
+//
+// A version of 0 is the last before the server's time.
+
+// pageRecords is how many records one read of the log asks for.
+const pageRecords = 256
+
+func encodeBody(inv *coherence.Invalidation) []byte {
+	b := appendText(appendAction(make([]byte, 0, 128), inv), inv.Cache)
+	b = binary.BigEndian.AppendUint16(b, uint16(len(inv.Keys)))
+	for _, key := range inv.Keys {
+		b = appendText(appendInt(b, key.Version), key.ID)
+	}
+	return appendTags(b, inv.Tags...)
+}
+
+// appendAction appends how a record's body, and a request to lua/void.lua, begin.
+func appendAction(b []byte, inv *coherence.Invalidation) []byte {
+	return appendMicros(appendID(append(b, byte(inv.Action)), inv.Tx), inv.Window)
+}
+
+// decodeRecord reads the record at position. One that is malformed links to nothing.
+func decodeRecord(position int64, text string) coherence.Record {
+	r := reader{rest: text}
+	var record coherence.Record
+	record.Prev = r.link()
+	now := r.int()
+	record.Link = coherence.Link{Position: position, Nonce: r.id()}
+	record.Action, record.Tx, record.Window, record.Cache = coherence.Action(r.number(1)), r.id(), micros(r.int()), r.text()
+	for n := r.number(2); n > 0 && !r.bad; n-- {
+		key := coherence.Key{Version: r.int(), ID: r.text()}
+		if key.Version == 0 {
+			key.Version = now - 1
+		}
+		record.Keys = append(record.Keys, key)
+	}
+	for r.rest != "" && !r.bad {
+		record.Tags = append(record.Tags, coherence.Tag(r.id()))
+	}
+	if r.bad {
+		return coherence.Record{Link: coherence.Link{Position: position}, Prev: coherence.Link{Position: -1}}
+	}
+	return record
+}
+
+// record reads one entry of the log's stream.
+func (s *Store) record(id, text string) coherence.Record {
+	digits, _, _ := strings.Cut(id, "-")
+	position, _ := strconv.ParseInt(digits, 10, 64)
+	r := decodeRecord(position, text)
+	r.Foreign = uint32(r.Nonce>>32) != s.id
+	return r
+}
+
+// records reads the reply of an XRANGE or an XREVRANGE of the log.
+func (s *Store) records(reply any) []coherence.Record {
+	entries, _ := reply.([]any)
+	records := make([]coherence.Record, len(entries))
+	for i, entry := range entries {
+		records[i] = s.record(field[string](entry, 0), field[string](field[[]any](entry, 1), 1))
+	}
+	return records
+}
+
+// recordsAfter returns the command that reads up to count records after position, as far as the id end.
+func (s *Store) recordsAfter(position int64, end string, count int) []any {
+	return []any{"xrange", s.keys.log, streamID(position + 1), end, "count", count}
+}
+
+func streamID(position int64) string { return strconv.FormatInt(position, 10) + "-0" }
+
+// nonce returns a new one, which also tells that this store drew it.
+func (s *Store) nonce() uint64 { return uint64(s.id)<<32 | uint64(rand.Uint32()) }
+
+// logKeys are the keys of lua/log.lua. They share a hash tag, and so a slot. No
+// entry's key has braces.
+type logKeys struct{ base, head, log, marks, tags, wake string }
+
+func newLogKeys(prefix string) logKeys {
+	base := prefix + ":{" + prefix + "}:"
+	return logKeys{base, base + "head", base + "log", base + "marks", base + "tags", base + "wake"}
+}
+
+// keyStamps returns the key of the table of stamps for one cache's keys.
+func (s *Store) keyStamps(anyKey coherence.Tag) string {
+	return fmt.Sprintf("%skeys:%05x", s.keys.base, anyKey.Space())
+}
+
+// logOp returns a call of a script that begins with lua/log.lua.
+func (s *Store) logOp(script *script, nonce uint64, args ...any) *op {
+	least := max(s.view.Position()+1, s.view.Least())
+	k := s.keys
+	return &op{
+		script: script, keys: []string{k.head, k.log, k.marks, k.tags, k.wake},
+		args: slices.Concat([]any{appendID(appendInt(nil, least), nonce)}, args),
+	}
+}

@@ -1,0 +1,285 @@
+package redisstore
+
+import (
+	"cmp"
+	"encoding/binary"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
+)
+
+// This file has all that concerns format 1, in which each cache kept its invalidations
+// in a hash of its own, here called its old record.
+//
+// The first instance to open a cache imports the old record, so that the entries of
+// format 1 stay hits and the invalidated ones stay void, and deletes it. A replica of
+// the old release drops everything when its record goes, and makes it again while it
+// lives. So whenever the record is back, the cache is cleared and the record deleted
+// again. A mixed fleet then caches little, but keeps the lag bound.
+
+var (
+	readRecordScript = newScript("upgrade/read")
+	importScript     = newScript("upgrade/import")
+	retireScript     = newScript("upgrade/retire")
+)
+
+// The old record's field head is an epoch, a sequence, and then marks on tags. Its
+// other fields, named t and a tag's first two bytes, are buckets.
+const (
+	oldHeadSize   = idSize + intSize
+	oldBucketSize = idSize + 2*intSize // the last tag invalidated, its stamp, a floor for the others
+	oldClear      = uint64(1) << 62    // the tag that Clear stamped
+	bucketShift   = 48
+)
+
+// A former is what was imported of one cache's old record.
+type former struct {
+	epoch   int64  // of the log in which it was imported
+	head    string // as it was then; empty if there was no record
+	era     uint64 // of the entries that were valid
+	buckets map[uint64]oldBucket
+}
+
+type oldBucket struct {
+	tag          uint64
+	stamp, floor int64
+}
+
+// admits reports whether v is an entry of format 1 that the old record had not
+// invalidated. It then places v at the start of the log, so that every record applies.
+func (f *former) admits(v *value, epoch int64) bool {
+	if f.head == "" || f.epoch != epoch || v.era != f.era {
+		return false
+	}
+	// The payload has a byte of flags, two varints, and a count of tags before the tags.
+	rest, count := v.payload[min(1, len(v.payload)):], uint64(0)
+	for range 3 {
+		var size int
+		count, size = binary.Uvarint(rest)
+		rest = rest[max(size, 0):]
+	}
+	for ; count > 0 && len(rest) >= idSize; count, rest = count-1, rest[idSize:] {
+		tag := binary.BigEndian.Uint64(rest)
+		if b := f.buckets[tag>>bucketShift]; b.floor > v.position && b.tag != tag || b.stamp > v.position && b.tag == tag {
+			return false
+		}
+	}
+	v.position = epoch
+	return true
+}
+
+// encodeFormer packs the fields and values of an old record: its head, and then its buckets.
+func encodeFormer(fields []any, server string) []byte {
+	record := map[string]string{}
+	for i := 0; i < len(fields); i += 2 {
+		record[field[string](fields, i)] = field[string](fields, i+1)
+	}
+	head, masters := record["head"], record["masters"]
+	// Marks show a live replica, and another server may have lost invalidations.
+	if len(head) != oldHeadSize || masters != "" && !strings.Contains(masters, server) {
+		return []byte{}
+	}
+	b := []byte(head)
+	for name, bucket := range record {
+		if strings.HasPrefix(name, "t") && len(bucket) == oldBucketSize {
+			b = append(b, bucket...)
+		}
+	}
+	return b
+}
+
+func decodeFormer(text string, epoch int64) *former {
+	r := reader{rest: text}
+	f := &former{epoch: epoch, head: r.take(oldHeadSize), buckets: map[uint64]oldBucket{}}
+	for r.rest != "" && !r.bad {
+		b := oldBucket{r.id(), r.int(), r.int()}
+		f.buckets[b.tag>>bucketShift] = b
+	}
+	f.era = (&reader{rest: f.head}).id() + uint64(f.buckets[oldClear>>bucketShift].stamp)
+	return f
+}
+
+// An upgrade watches a store's caches for old records.
+type upgrade struct {
+	store    *Store
+	lastSeen atomic.Int64 // the clock.Instant at which there last was one
+	turn     int          // the prover's
+
+	mu     sync.Mutex
+	mixed  bool                     // one has come back, so a replica of the old release is alive
+	marked map[*cache]clock.Instant // when each cache's last had marks
+}
+
+func (c *cache) oldRecord() string { return c.prefix + "%record" }
+
+// alert reports whether a replica of the old release may be alive.
+func (u *upgrade) alert() bool {
+	return clock.Now().Sub(clock.Instant(u.lastSeen.Load())) < 2*u.store.opts.MaxLag
+}
+
+// watch imports the old records of caches that have just been opened, and deals with
+// those that are back. The prover calls it before it extends trust.
+func (u *upgrade) watch(d *direct, state proof) error {
+	s := u.store
+	var running []*cache
+	for _, c := range s.openCaches() {
+		if f := c.former.Load(); f != nil && f.epoch == state.epoch {
+			running = append(running, c)
+		} else if err := u.open(d, c, state); err != nil {
+			return err
+		}
+	}
+	// On one server, one command covers every cache. On shards they take turns until there is cause.
+	if u.turn++; s.sharded.Load() && !u.alert() && len(running) > 0 {
+		running = running[u.turn%len(running):][:1]
+	}
+	if err := u.retire(running, d); err != nil {
+		return err
+	}
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for c, at := range u.marked {
+		if clock.Now().Sub(at) > s.timing.Lease/2 { // not renewed, so their writer may have committed and died
+			delete(u.marked, c)
+			c.clearLater()
+		}
+	}
+	if u.mixed && !u.alert() {
+		u.mixed = false
+		s.opts.Logger.Info("redisstore: the last replica of the old release has gone; caching in full")
+	}
+	return nil
+}
+
+// open gives c what was imported for it, importing that now if no instance has. Even
+// with no old record something is stored, so that one that appears later is not taken
+// for the original.
+func (u *upgrade) open(d *direct, c *cache, state proof) error {
+	s, name := u.store, "former:"+c.cfg.Name
+	stored, err := d.read("hget", s.keys.head, name)
+	if stored == nil && err == nil {
+		var record []any
+		// After a new epoch, a running instance knows that any record is not the original.
+		if c.former.Load() == nil && !u.outOfReach(c) {
+			var r *result
+			r, err = d.do(&op{script: readRecordScript, keys: []string{c.oldRecord()}, args: []any{}})
+			record, _ = r.reply.([]any)
+		}
+		if err == nil {
+			var r *result
+			r, err = d.do(&op{script: importScript, keys: []string{s.keys.head}, args: []any{name, encodeFormer(record, state.server)}})
+			stored = r.reply
+		}
+	}
+	if err != nil {
+		return err
+	}
+	text, _ := stored.(string)
+	c.imported.Store(decodeFormer(text, state.epoch))
+	if err = u.retire([]*cache{c}, d); err == nil {
+		c.former.Store(c.imported.Load())
+	}
+	return err
+}
+
+// outOfReach reports whether c's old record is on a shard, other than the log's, that is down.
+func (u *upgrade) outOfReach(c *cache) bool {
+	l := u.store.shards.lane(c.oldRecord())
+	return l != u.store.log && l.failure() != nil
+}
+
+// afterWrite follows a write that ended with err. The old replicas hear of it only by
+// losing their records, and this process may exit before its next proof.
+func (u *upgrade) afterWrite(err error) error {
+	if err != nil || !u.alert() {
+		return err
+	}
+	return u.retire(u.store.openCaches(), nil)
+}
+
+// retire deletes the old records of caches, and clears each cache whose record is not
+// the one that was imported. The prover passes d, to get past the log's circuit breaker.
+func (u *upgrade) retire(caches []*cache, d *direct) error {
+	s := u.store
+	caches = slices.DeleteFunc(slices.Clone(caches), func(c *cache) bool { return c.imported.Load() == nil })
+	var own, others []*op
+	settled := make(chan error, len(caches))
+	for _, c := range caches {
+		o := &op{script: retireScript, key: c.oldRecord(), request: []byte{}, deadline: clock.Now().Add(s.prover.direct.timeout)}
+		if o.handler = (retirement{u, c, settled}); d != nil && s.shards.lane(o.key) == s.log {
+			own = append(own, o)
+		} else {
+			others = append(others, o)
+		}
+	}
+	if len(own) > 0 {
+		if err := d.within(func() {
+			s.run(own)
+			for _, o := range own {
+				o.handler.settle(&o.result)
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	if len(others) > 0 {
+		s.shards.submit(others...)
+	}
+	// While no old replica is about, a shard that fails must not fail the proof, or hold it up.
+	if !u.alert() && !slices.ContainsFunc(caches, func(c *cache) bool { return c.former.Load() == nil }) {
+		return nil
+	}
+	var failure error
+	for range caches {
+		if err := <-settled; u.alert() {
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return failure
+}
+
+// A retirement handles the deletion of one cache's old record. Even a late reply counts.
+type retirement struct {
+	upgrade *upgrade
+	cache   *cache
+	settled chan<- error
+}
+
+func (t retirement) settle(r *result) {
+	t.late(r)
+	t.settled <- r.err
+}
+
+func (t retirement) late(r *result) {
+	u, c := t.upgrade, t.cache
+	head, _ := r.reply.(string)
+	if head == "" {
+		return
+	}
+	u.lastSeen.Store(int64(clock.Now()))
+	if head == c.imported.Load().head {
+		return
+	}
+	c.clearLater()
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if len(head) > oldHeadSize {
+		u.marked[c] = clock.Now()
+	}
+	if !u.mixed {
+		u.mixed = true
+		u.store.opts.Logger.Warn("redisstore: this instance caches less, and will clear the caches that it shares several times a second",
+			"cause", "a replica of the old release is running")
+	}
+}
+
+// clearLater clears the cache on this instance now, and on the others in a moment.
+func (c *cache) clearLater() {
+	c.store.view.Postpone(coherence.Invalidation{Cache: c.cfg.Name, Tags: []coherence.Tag{c.watch.Clear.Tag()}})
+	c.store.janitor.hurry()
+}
