@@ -3,14 +3,12 @@ package layercache_test
 import (
 	"context"
 	"maps"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/redistest"
-	"example.com/layercache/layered"
 )
 
 // behindProxy returns an instance whose calls the test can hold up, and its fleet.
@@ -95,17 +93,14 @@ func TestDeadlineDoesNotGrowWithASlowCall(t *testing.T) {
 }
 
 func TestBatchWaitsOnceForAHungRedis(t *testing.T) {
-	const callTimeout = time.Second
-	c, proxy, _ := behindProxy(t, callTimeout, options{LoadMany: newDatabase().loadMany})
+	c, proxy, _ := behindProxy(t, time.Second, options{LoadMany: newDatabase().loadMany})
 	proxy.Hang()
 	defer proxy.Heal()
-	// Four thousand keys wait together, and the rest do not wait at all.
 	_, err := c.GetMany(t.Context(), numbered("key", 12_000))
 	must(t, err)
-	waits := c.Stats().Store.CallTime
-	long := waits.Count - waits.Buckets[slices.IndexFunc(waits.Buckets, func(b layered.Bucket) bool { return b.UpTo == callTimeout/2 })].Count
-	if long != 4000 {
-		t.Errorf("%d of %d keys waited for Redis", long, waits.Count)
+	// Four batches wait together and the rest do not ask. A few keys are asked for again in the background.
+	if timeouts := c.Stats().Store.Errors; timeouts < 4000 || timeouts > 4100 {
+		t.Errorf("%d keys waited for Redis", timeouts)
 	}
 }
 

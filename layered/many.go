@@ -144,7 +144,13 @@ func (c *Cache[K, V]) boardMany(ctx context.Context, r *read[K, V], seats []seat
 			requests = append(requests, s.miss.request[0])
 		}
 	}
-	c.tier.Ask(requests)
+	if r.budget > 0 {
+		c.tier.Ask(requests)
+		return
+	}
+	for _, skipped := range requests {
+		skipped.To.Answered(&tier.Reply{Status: tier.Unavailable})
+	}
 }
 
 // collect waits for s's flight. It reports false if the key must be read again.

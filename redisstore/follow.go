@@ -93,7 +93,7 @@ func (p *prover) mend(state proof) (settled bool, _ error) {
 // join starts the view afresh at the head in state.
 func (p *prover) join(state proof, cause string) error {
 	s := p.store
-	start := coherence.Start{Epoch: state.epoch, Head: state.head, Instant: s.log.clock.get().instant}
+	start := coherence.Start{Epoch: state.epoch, Head: state.head}
 	next, bytes := state.head, 0
 	err := p.readBack(state.head.Position, func(r coherence.Record) bool {
 		if r.Link != next {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/coherence"
 )
 
@@ -69,6 +70,10 @@ func (s *Store) record(id, text string) coherence.Record {
 	position, _ := strconv.ParseInt(digits, 10, 64)
 	r := decodeRecord(position, text)
 	r.Foreign = uint32(r.Nonce>>32) != s.id
+	r.At = min(s.log.clock.get().instant(position), clock.Now())
+	if proven := clock.Instant(s.prover.proven.Load()); position > s.prover.provenHead.Load() && s.view.Epoch() != 0 {
+		r.At = max(r.At, proven) // whatever a new master's clock says, it came after the last proof
+	}
 	return r
 }
 

@@ -70,7 +70,7 @@ func (v *View) applyOne(r *Record) bool {
 	if r.Prev != v.applied || v.Epoch() == 0 {
 		return false
 	}
-	v.invalidate(page{Record: *r, inLog: true}, clock.Now())
+	v.invalidate(page{Record: *r, inLog: true}, r.At)
 	v.moveTo(r.Link)
 	return true
 }
@@ -86,9 +86,6 @@ type Start struct {
 	Head    Link
 	History []Record  // the last records up to Head, oldest first; may be empty
 	Marks   []Marking // as read after Head; the records after Head correct them
-
-	// Instant converts a position, which follows the server's clock, to this process's.
-	Instant func(position int64) clock.Instant
 }
 
 // Join starts the view afresh. It cannot know what it has missed, so every entry in L1 goes.
@@ -106,15 +103,15 @@ func (v *View) Join(s Start) {
 		}
 	}
 
-	j := journal{limit: v.journal.limit, notes: map[Tag]note{}, base: s.Head}
+	j, baseAt := journal{limit: v.journal.limit, notes: map[Tag]note{}, base: s.Head}, clock.Now()
 	if len(s.History) > 0 {
-		j.base = s.History[0].Prev
+		j.base, baseAt = s.History[0].Prev, s.History[0].At
 	}
 	if j.floor = (note{tick: Next()}); j.base.Position > s.Epoch {
-		j.floor.position, j.floor.at = j.base.Position, s.Instant(j.base.Position)
+		j.floor.position, j.floor.at = j.base.Position, baseAt
 	}
 	for _, r := range s.History {
-		j.add(page{Record: r, inLog: true, note: note{position: r.Position, tick: Next(), at: s.Instant(r.Position)}})
+		j.add(page{Record: r, inLog: true, note: note{position: r.Position, tick: Next(), at: r.At}})
 	}
 	v.journal, v.least = j, 0
 	v.setMarks(s.Marks)

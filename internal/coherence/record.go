@@ -3,6 +3,8 @@ package coherence
 import (
 	"iter"
 	"time"
+
+	"example.com/layercache/internal/clock"
 )
 
 // An Invalidation names what one write changed.
@@ -70,8 +72,9 @@ type Link struct {
 type Record struct {
 	Invalidation
 	Link
-	Prev    Link // of the record before it; zero for the first of an epoch
-	Foreign bool // another instance wrote it
+	Prev    Link          // of the record before it; zero for the first of an epoch
+	At      clock.Instant // when it was written
+	Foreign bool          // another instance wrote it
 }
 
 // Size returns about how many bytes r takes in the log.

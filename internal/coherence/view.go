@@ -147,7 +147,7 @@ func (v *View) notify(r *Record) {
 
 // update gives c a new invalidation of its tag.
 func (v *View) update(c *Cell, n note) {
-	if c.at = n.at; n.position > 0 {
+	if c.at = max(c.at, n.at); n.position > 0 {
 		c.stamp, c.exact = max(c.stamp, n.position), true
 	}
 	if len(v.marks[c.tag]) > 0 {
