@@ -169,7 +169,11 @@ func TestStoredFormat(t *testing.T) {
 	if want := []string{"lc:web:false::example.com:/::::"}; !slices.Equal(keys, want) {
 		t.Fatalf("keys = %q, want %q", keys, want)
 	}
-	entry := client.Get(t.Context(), keys[0]).Val()
+	var entry string
+	redistest.Await(t, "the fill", func() bool {
+		entry = client.Get(t.Context(), keys[0]).Val()
+		return strings.HasPrefix(entry, "LC1V")
+	})
 	if got := hex.EncodeToString([]byte(entry[48:56])); got != "3d5edd3e24160624" {
 		t.Errorf("the fingerprint is %s", got)
 	}

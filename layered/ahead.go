@@ -39,38 +39,38 @@ func (c *Cache[K, V]) wantsRefresh(key K, a answer[V], now clock.Instant) bool {
 
 // refreshAhead rebuilds entries that are due, as far as there is room in the
 // background. A later read tries again for the rest.
-func (c *Cache[K, V]) refreshAhead(ctx context.Context, load loader[K, V], due []seat[K, V]) {
+func (c *Cache[K, V]) refreshAhead(ctx context.Context, load loader[K, V], due []keyRead[K, V]) {
 	if !load.exists() || len(c.background) == cap(c.background) {
 		return
 	}
 	r := c.newRead(ctx, scope{}, ahead, load, c.now())
-	for seats := range slices.Chunk(due, load.batchSize()) {
+	for keyReads := range slices.Chunk(due, load.batchSize()) {
 		if !c.enterBackground() {
 			return
 		}
-		for _, s := range seats {
-			c.pauseForLoad(s.key, c.pauseOf(s.key, s.newerThan))
+		for _, k := range keyReads {
+			c.pauseForLoad(k.key, c.pauseOf(k.key, k.newerThan))
 		}
-		go c.readInBackground(r, seats, func(s *seat[K, V]) {
-			if err := s.answer.err; err != nil {
-				c.backOff(s.key, s.newerThan, !errors.Is(err, errAbandoned) && !errors.Is(err, errBackingOff))
-			} else if s.answer.outcome != loaded {
-				c.endPause(s.key)
+		go c.readInBackground(r, keyReads, func(k *keyRead[K, V]) {
+			if err := k.answer.err; err != nil {
+				c.backOff(k.key, k.newerThan, !errors.Is(err, errAbandoned) && !errors.Is(err, errBackingOff))
+			} else if k.answer.outcome != loaded {
+				c.endPause(k.key)
 			}
 		})
 	}
 }
 
-// confirmBehind fetches, with no caller waiting, the entry that the store was too
+// fetchAgain fetches, with no caller waiting, the entry that the store was too
 // slow to give m. Otherwise a value too large for CallTimeout would be loaded again
 // every MaxLag for ever.
-func (c *Cache[K, V]) confirmBehind(m *miss[K, V]) {
-	if m.behind || m.purpose != getting && m.purpose != peeking || !c.enterBackground() {
+func (c *Cache[K, V]) fetchAgain(m *miss[K, V]) {
+	if m.secondTry || m.purpose != getting && m.purpose != peeking || !c.enterBackground() {
 		return
 	}
 	r := c.newRead(c.ctx, scope{}, peeking, loader[K, V]{}, c.now())
-	r.budget, r.behind = c.timing.Write, true
-	go c.readInBackground(r, []seat[K, V]{{key: m.key, newerThan: m.newerThan + 1}}, func(*seat[K, V]) {})
+	r.budget, r.secondTry = c.timing.Write, true
+	go c.readInBackground(r, []keyRead[K, V]{{key: m.key, newerThan: m.newerThan + 1}}, func(*keyRead[K, V]) {})
 }
 
 func (c *Cache[K, V]) enterBackground() bool {
@@ -82,7 +82,7 @@ func (c *Cache[K, V]) enterBackground() bool {
 	}
 }
 
-func (c *Cache[K, V]) readInBackground(r read[K, V], seats []seat[K, V], answered func(*seat[K, V])) {
+func (c *Cache[K, V]) readInBackground(r read[K, V], keyReads []keyRead[K, V], answered func(*keyRead[K, V])) {
 	defer func() { <-c.background }()
-	c.fetchMany(c.ctx, &r, seats, answered)
+	c.fetchMany(c.ctx, &r, keyReads, answered)
 }

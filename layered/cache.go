@@ -144,17 +144,13 @@ func (c *Cache[K, V]) openTier() (tier.Tier, error) {
 func (c *Cache[K, V]) sweep() {
 	const shortest, longest = time.Second, time.Minute
 	for wait.Sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed.C()) {
-		now := c.nowOnceFlushed()
+		// The view signals a flush before it voids the entries, with its lock held. This call waits for that lock.
+		c.view.Applied()
+		now := clock.Now()
 		c.local.DeleteFunc(func(_ K, e *entry[V]) bool { return now >= e.keep || !c.current(e) })
 		c.pauses.DeleteFunc(func(_ K, p *pause) bool { return p.forgotten(now) })
 		wait.Sleep(c.ctx, shortest, nil)
 	}
-}
-
-// nowOnceFlushed returns the time, once the view has finished the flush that it has signalled.
-func (c *Cache[K, V]) nowOnceFlushed() clock.Instant {
-	c.view.Applied() // waits for the view's lock
-	return clock.Now()
 }
 
 // Close stops the cache and frees L1; later calls get [ErrClosed]. It cancels

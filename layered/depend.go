@@ -9,9 +9,15 @@ import (
 	"example.com/layercache/internal/coherence"
 )
 
-// maxKeyDependencies is how many keys a result depends on one by one. Past it, those
-// of the cache with the most become a dependency on any write to that cache's keys.
-const maxKeyDependencies = 1000
+const (
+	// maxKeyDependencies is how many keys a result depends on one by one. Past it, those
+	// of the cache with the most become a dependency on any write to that cache's keys.
+	maxKeyDependencies = 1000
+
+	// maxBatchDependencies is the same for all results of one call of LoadMany together,
+	// since each depends on all that the call read.
+	maxBatchDependencies = 100_000
+)
 
 // AddTags tags the result of the loader or cached handler that was given ctx, as
 // [Options].Tags does. It also tags an absence, and every result of a call of
@@ -25,11 +31,7 @@ func AddTags(ctx context.Context, tags ...string) {
 // dependOn makes the result of sc's loader, if it has one, depend on cells.
 func (sc scope) dependOn(cells coherence.Cells) {
 	if sc.call != nil && len(cells) > 0 {
-		sc.call.depend(func(d *dependencies) {
-			if d.follows(cells[0].View()) {
-				d.addAll(cells)
-			}
-		})
+		sc.call.depend(func(d *dependencies) { d.addAll(cells) })
 	}
 }
 
@@ -50,20 +52,25 @@ func (c *Cache[K, V]) track(call *call, key K, e *entry[V]) {
 	if err != nil {
 		return
 	}
-	stored := false
+	tag, until := c.watch.AnyKey.Key(id), e.lastsUntil()
+	if e == nil && clock.Now().Sub(c.view.LastMarked(tag)) < c.timing.Lease { // with no entry to say so, a mark may stand
+		until = 0
+	}
+	follows := false
 	call.depend(func(d *dependencies) {
-		if !d.follows(c.view) {
-			return
+		if follows = d.follows(c.view); follows {
+			d.add(c.clear)
+			if keys, known := d.keys[space{c.view, c.watch.AnyKey}]; keys != nil || !known {
+				d.add(c.view.Cell(tag))
+			}
 		}
-		stored = d.stored
-		d.add(c.clear)
-		if keys, known := d.keys[space{c.view, c.watch.AnyKey}]; keys != nil || !known {
-			d.add(c.view.Cell(c.watch.AnyKey.Key(id)))
+		// An entry of a cache without a store may be built on some that the result can follow.
+		if follows || e != nil && e.foreign {
+			d.addAll(e.cells())
+			d.until, d.proven = min(d.until, until), min(d.proven, c.provenUntil(e))
 		}
-		d.addAll(e.cells())
-		d.until, d.proven = min(d.until, e.lastsUntil()), min(d.proven, c.provenUntil(e))
 	})
-	if stored {
+	if follows {
 		c.tier.KeepKeyStamps()
 	}
 }
@@ -123,7 +130,9 @@ func (d *dependencies) follows(view *coherence.View) bool { return !d.stored || 
 
 func (d *dependencies) addAll(cells coherence.Cells) {
 	for _, cell := range cells {
-		d.add(cell)
+		if d.follows(cell.View()) {
+			d.add(cell)
+		}
 	}
 }
 
@@ -157,24 +166,29 @@ func (d *dependencies) collapse() {
 	d.add(largest.view.Cell(largest.anyKey))
 }
 
-// built is what a load's results take over from the entries that they were built from.
-type built struct {
+// An inheritance is what a load's results take over from the entries that they were built from.
+type inheritance struct {
 	cells         coherence.Cells
+	bytesEach     int64 // each result's share of their memory
 	foreign       bool
 	until, proven clock.Instant
 }
 
-// sum returns all that was read, but for own, which the results have anyway.
-func (d *dependencies) sum(own *coherence.Cell) built {
-	b := built{until: d.until, proven: d.proven}
+// sum returns all that was read for so many results, but for own, which they have anyway.
+func (d *dependencies) sum(own *coherence.Cell, results int) inheritance {
+	b := inheritance{until: d.until, proven: d.proven}
 	if d.tags == nil {
 		return b
+	}
+	for d.keyCount*results > maxBatchDependencies {
+		d.collapse()
 	}
 	delete(d.tags, own)
 	b.cells = slices.AppendSeq(make(coherence.Cells, 0, len(d.tags)+d.keyCount), maps.Keys(d.tags))
 	for _, keys := range d.keys {
 		b.cells = slices.AppendSeq(b.cells, maps.Keys(keys))
 	}
+	b.bytesEach = cellBytes * int64(len(b.cells)) / int64(results)
 	b.foreign = slices.ContainsFunc(b.cells, func(cell *coherence.Cell) bool { return cell.View() != d.view })
 	return b
 }

@@ -86,7 +86,7 @@ func (c *Cache[K, V]) takeUntouched(ctx context.Context, sc scope, keys []K, fou
 		c.record(sc, key, a)
 		failure = cmp.Or(failure, c.addTo(found, key, a))
 	}
-	var missing []seat[K, V]
+	var missing []keyRead[K, V]
 	at := c.now()
 	for _, key := range keys {
 		switch e := c.local.Get(key); {
@@ -95,12 +95,12 @@ func (c *Cache[K, V]) takeUntouched(ctx context.Context, sc scope, keys []K, fou
 		case c.servable(e, at, false):
 			take(key, c.found(e, fromL1, at.now))
 		default:
-			missing = append(missing, seat[K, V]{key: key})
+			missing = append(missing, keyRead[K, V]{key: key})
 		}
 	}
 	if len(missing) > 0 {
 		r := c.newRead(ctx, sc, peeking, loader[K, V]{}, at)
-		c.fetchMany(ctx, &r, missing, func(s *seat[K, V]) { take(s.key, s.answer) })
+		c.fetchMany(ctx, &r, missing, func(k *keyRead[K, V]) { take(k.key, k.answer) })
 	}
 	return rest, failure
 }

@@ -8,7 +8,7 @@ import (
 
 // cellBytes is what an entry is charged for each of its tags: a pointer, and a
 // share of the cell, which other entries may point to as well.
-const cellBytes = 96
+const cellBytes, pointerBytes = 96, 8
 
 // An entry is a decoded value, or an absence, as L1 holds it. It never changes
 // once readers can see it. What a hit reads comes first.
@@ -25,7 +25,7 @@ type entry[V any] struct {
 
 	expires clock.Instant
 	keep    clock.Instant // the end of its life as a stale entry
-	proven  clock.Instant // until then it is within MaxLag, whatever the store does
+	proven  clock.Instant // until then it may be served although the view is not trusted, as it was right less than MaxLag before
 	loaded  clock.Instant
 	version int64
 }
@@ -37,13 +37,10 @@ func (e *entry[V]) cells() coherence.Cells {
 	return *e.tags
 }
 
-// setCells gives e its tags, and returns the heap bytes that they take.
-func (e *entry[V]) setCells(cells coherence.Cells) int64 {
-	if len(cells) == 0 {
-		return 0
+func (e *entry[V]) setCells(cells coherence.Cells) {
+	if len(cells) > 0 {
+		e.tags = new(cells)
 	}
-	e.tags = new(cells)
-	return cellBytes * int64(len(cells))
 }
 
 // due reports whether a read at now should start a background refresh.

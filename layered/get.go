@@ -51,7 +51,7 @@ func (c *Cache[K, V]) get(ctx context.Context, key K, e *entry[V], at when, one 
 	}
 	c.record(sc, key, a)
 	if c.wantsRefresh(key, a, at.now) {
-		c.refreshAhead(ctx, load, []seat[K, V]{{key: key, newerThan: a.entry.version}})
+		c.refreshAhead(ctx, load, []keyRead[K, V]{{key: key, newerThan: a.entry.version}})
 	}
 	return c.handOut(a.entry, a.err)
 }

@@ -12,18 +12,18 @@ import (
 
 // This file has the bookkeeping behind the steps of miss.go.
 
-// latest returns the newest entry that this instance has for s's key: that of a
+// latest returns the newest entry that this instance has for k's key: that of a
 // flight whose fill is on its way, or else L1's. The key's mutex is held.
-func (c *Cache[K, V]) latest(s *seat[K, V]) *entry[V] {
-	for m := range s.lock.Flights {
+func (c *Cache[K, V]) latest(k *keyRead[K, V]) *entry[V] {
+	for m := range k.lock.Flights {
 		if m.Landed() && m.kept && !m.Voided() {
 			return m.entry
 		}
 	}
-	return c.local.Peek(s.key)
+	return c.local.Peek(k.key)
 }
 
-// landedWith returns a flight that never had to leave.
+// landedWith returns a flight that has its answer already, and is never listed.
 func landedWith[K comparable, V any](e *entry[V], err error) *miss[K, V] {
 	return &miss[K, V]{Flight: flight.Landed[*miss[K, V]](), entry: e, err: err, source: fromL1}
 }
@@ -77,6 +77,9 @@ func (m *miss[K, V]) fail(err error) {
 	m.cache.conclude([]*miss[K, V]{m}, []result{{err: err}}, nil)
 }
 
+// closed reports whether the flight has landed because its own cache was closed.
+func (m *miss[K, V]) closed() bool { return m.cache != nil && errors.Is(m.err, m.cache.errs.closed) }
+
 func (m *miss[K, V]) madeUnless(err error) *entry[V] {
 	if err != nil {
 		return nil
@@ -116,7 +119,6 @@ func (m *miss[K, V]) changeL1(e *entry[V], change l1Change) {
 	if m.source != loaded {
 		return
 	}
-	c.endPause(m.key)
 	// A flight that read the store before this load must not land its older entry
 	// after it. Nor may a load that began during a Set overwrite the Set's value.
 	for other := range m.lock.Flights {

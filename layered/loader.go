@@ -81,9 +81,9 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, l loader[K, V], keys []K, 
 
 // An origin is what all results of one load have in common.
 type origin struct {
-	moment coherence.Moment
-	began  clock.Instant
-	built  built
+	moment    coherence.Moment
+	began     clock.Instant
+	inherited inheritance
 }
 
 // A load is one call of the loader, for one flight or a batch of them.
@@ -97,7 +97,7 @@ type load[K comparable, V any] struct {
 	single [1]*miss[K, V]     // spares a load of one flight an allocation
 }
 
-// submit queues one load for misses, which have one order.
+// submit queues one load for misses, which have one loadSpec.
 func (c *Cache[K, V]) submit(misses ...*miss[K, V]) {
 	l := &load[K, V]{cache: c}
 	l.misses = append(l.single[:0], misses...)
@@ -171,7 +171,7 @@ func (l *load[K, V]) stop(timedOut bool) (first, begun bool) {
 	if !timedOut {
 		l.cancel()
 	}
-	l.built = l.reads.sum(l.cache.clear)
+	l.inherited = l.reads.sum(l.cache.clear, len(l.misses))
 	l.reads = dependencies{}
 	scopes.Add(-1)
 	l.cache.counters.running.Add(-1)

@@ -23,13 +23,13 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		return found, c.getManyDirectly(ctx, sc, distinct(keys), c.loader, found)
 	}
 
-	var missing, due []seat[K, V]
+	var missing, due []keyRead[K, V]
 	var failure error
 	at := c.now()
 	collect := func(key K, a answer[V]) {
 		c.record(sc, key, a)
 		if c.wantsRefresh(key, a, at.now) {
-			due = append(due, seat[K, V]{key: key, newerThan: a.entry.version})
+			due = append(due, keyRead[K, V]{key: key, newerThan: a.entry.version})
 		}
 		failure = cmp.Or(failure, c.addTo(found, key, a))
 	}
@@ -49,7 +49,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 				continue
 			}
 		} else {
-			missing = append(slices.Grow(missing, len(keys)-i), seat[K, V]{key: key})
+			missing = append(slices.Grow(missing, len(keys)-i), keyRead[K, V]{key: key})
 		}
 		if others == nil {
 			others = make(map[K]struct{}, len(keys)-i)
@@ -59,7 +59,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 
 	if len(missing) > 0 {
 		r := c.newRead(ctx, sc, getting, c.loader, at)
-		c.fetchMany(ctx, &r, missing, func(s *seat[K, V]) { collect(s.key, s.answer) })
+		c.fetchMany(ctx, &r, missing, func(k *keyRead[K, V]) { collect(k.key, k.answer) })
 	}
 	if len(due) > 0 {
 		c.refreshAhead(ctx, c.loader, due)
@@ -88,60 +88,60 @@ func distinct[K comparable](keys []K) []K {
 	})
 }
 
-// fetchMany is fetch for distinct keys. It calls answered once for each seat.
-func (c *Cache[K, V]) fetchMany(ctx context.Context, r *read[K, V], seats []seat[K, V], answered func(*seat[K, V])) {
-	r.lend()
-	defer r.reclaim()
+// fetchMany is fetch for distinct keys. It calls answered once for each key.
+func (c *Cache[K, V]) fetchMany(ctx context.Context, r *read[K, V], keyReads []keyRead[K, V], answered func(*keyRead[K, V])) {
+	c.beginWait(r)
+	defer r.endWait(ctx)
 	// If answered panics, the keys that are still attended must not stay pinned.
 	defer func() {
-		for i := range seats {
-			if seats[i].lock != nil {
-				c.depart(&seats[i])
+		for i := range keyReads {
+			if keyReads[i].lock != nil {
+				c.depart(&keyReads[i])
 			}
 		}
 	}()
 
-	for len(seats) > 0 {
-		var again []seat[K, V]
+	for len(keyReads) > 0 {
+		var again []keyRead[K, V]
 		boarded := 0
-		for i := range seats {
-			for ; boarded < len(seats) && boarded < (i/maxBatch+batchesAhead)*maxBatch; boarded += maxBatch {
-				c.boardMany(ctx, r, seats[boarded:min(boarded+maxBatch, len(seats))], boarded)
+		for i := range keyReads {
+			for ; boarded < len(keyReads) && boarded < (i/maxBatch+batchesAhead)*maxBatch; boarded += maxBatch {
+				c.boardMany(ctx, r, keyReads[boarded:min(boarded+maxBatch, len(keyReads))], boarded)
 			}
-			if s := &seats[i]; s.lock == nil || c.collect(ctx, r, s) {
-				answered(s)
+			if k := &keyReads[i]; k.lock == nil || c.collect(ctx, r, k) {
+				answered(k)
 			} else {
-				again = append(again, seat[K, V]{key: s.key, newerThan: s.newerThan})
+				again = append(again, keyRead[K, V]{key: k.key, newerThan: k.newerThan})
 			}
-			seats[i] = seat[K, V]{} // its flight is garbage now
+			keyReads[i] = keyRead[K, V]{} // its flight is garbage now
 		}
-		seats = again
+		keyReads = again
 	}
 }
 
-// boardMany finds each seat a flight, and asks the store for the new ones together.
+// boardMany finds each key a flight, and asks the store for the new ones together.
 // before is how many keys of the read came before them.
-func (c *Cache[K, V]) boardMany(ctx context.Context, r *read[K, V], seats []seat[K, V], before int) {
+func (c *Cache[K, V]) boardMany(ctx context.Context, r *read[K, V], keyReads []keyRead[K, V], before int) {
 	var gathered *batch[K, V]
 	if r.load.many != nil {
 		gathered = c.newBatch()
 		defer gathered.release(nil)
 	}
-	requests, now := make([]tier.Request, 0, len(seats)), clock.Now()
-	for i := range seats {
+	requests, now := make([]tier.Request, 0, len(keyReads)), clock.Now()
+	for i := range keyReads {
 		// With a loader of single keys, a read's first keys queue as Gets do, and the rest take turns with them.
-		s, priority := &seats[i], slots.Normal
+		k, priority := &keyReads[i], slots.Normal
 		if gathered == nil && before+i >= c.opts.MaxLoads {
 			priority = slots.Bulk
 		}
-		if c.attend(ctx, r, s) == 0 || !c.board(r, s, priority) {
+		if c.attend(ctx, r, k) == 0 || !c.board(r, k, priority) {
 			continue
 		}
-		if s.miss.bulk = priority == slots.Bulk; !s.miss.alone {
-			s.miss.batch = gathered
+		if k.miss.bulk = priority == slots.Bulk; !k.miss.alone {
+			k.miss.batch = gathered
 		}
-		if s.miss.start(now) {
-			requests = append(requests, s.miss.request[0])
+		if k.miss.start(now) {
+			requests = append(requests, k.miss.request[0])
 		}
 	}
 	if r.budget > 0 {
@@ -153,14 +153,14 @@ func (c *Cache[K, V]) boardMany(ctx context.Context, r *read[K, V], seats []seat
 	}
 }
 
-// collect waits for s's flight. It reports false if the key must be read again.
-func (c *Cache[K, V]) collect(ctx context.Context, r *read[K, V], s *seat[K, V]) bool {
-	defer c.depart(s)
-	if _, landed := await(ctx, c, r, s, s.miss.Done()); !landed {
+// collect waits for k's flight. It reports false if the key must be read again.
+func (c *Cache[K, V]) collect(ctx context.Context, r *read[K, V], k *keyRead[K, V]) bool {
+	defer c.depart(k)
+	if _, landed := await(ctx, c, r, k, k.miss.Done()); !landed {
 		return true
 	}
-	if s.miss.slow.Load() { // a read waits for a hung store only once
+	if k.miss.slow.Load() { // a read waits for a hung store only once
 		r.budget = 0
 	}
-	return c.deliver(r, s)
+	return c.deliver(r, k)
 }

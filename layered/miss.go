@@ -25,7 +25,7 @@ import (
 // A miss is a flight, with all that the cache knows of it.
 type miss[K comparable, V any] struct {
 	flight.Flight[*miss[K, V]]
-	order[K, V]
+	loadSpec[K, V]
 	cache   *Cache[K, V]
 	key     K
 	lock    *flight.Key[*miss[K, V]]
@@ -40,7 +40,7 @@ type miss[K comparable, V any] struct {
 
 	stores    bool        // its result is fit to store
 	retrying  bool        // its key has failed before, and this is the next attempt
-	status    tier.Status // of the store's last word
+	status    tier.Status // of the store's final reply
 	grant     tier.Grant
 	batch     *batch[K, V] // gathers its load with others'
 	publishes *publication
@@ -70,48 +70,48 @@ type miss[K comparable, V any] struct {
 
 // fetch takes one key past L1.
 func (c *Cache[K, V]) fetch(ctx context.Context, r *read[K, V], key K, newerThan int64) answer[V] {
-	s := &seat[K, V]{key: key, newerThan: newerThan}
-	readers := c.attend(ctx, r, s)
+	k := &keyRead[K, V]{key: key, newerThan: newerThan}
+	readers := c.attend(ctx, r, k)
 	if readers == 0 {
-		return s.answer
+		return k.answer
 	}
-	defer c.depart(s)
-	r.lend()
-	defer r.reclaim()
+	c.beginWait(r)
+	defer r.endWait(ctx)
+	defer c.depart(k)
 
-	for landed := false; ; readers = s.lock.Readers.Load() {
+	for landed := false; ; readers = k.lock.Readers.Load() {
 		// A loader's read goes by itself, since it must show what it waits for.
 		if readers > 1 && r.caller == nil {
-			landed = c.collapse(ctx, r, s)
+			landed = c.collapse(ctx, r, k)
 		} else {
-			c.depute(r, s)
-			_, landed = await(ctx, c, r, s, s.miss.Done())
+			c.findFlight(r, k)
+			_, landed = await(ctx, c, r, k, k.miss.Done())
 		}
-		if !landed || c.deliver(r, s) {
-			return s.answer
+		if !landed || c.deliver(r, k) {
+			return k.answer
 		}
 	}
 }
 
 // collapse sends the callers that meet on a key through singleflight, so that one
-// goroutine goes on for them all. It reports whether s's flight has landed.
-func (c *Cache[K, V]) collapse(ctx context.Context, r *read[K, V], s *seat[K, V]) bool {
-	s.lock.Lock()
-	c.retire(r, s.lock)
-	s.lock.Unlock()
+// goroutine goes on for them all. It reports whether k's flight has landed.
+func (c *Cache[K, V]) collapse(ctx context.Context, r *read[K, V], k *keyRead[K, V]) bool {
+	k.lock.Lock()
+	c.retire(r, k.lock)
+	k.lock.Unlock()
 
 	// The goroutine may outlive this caller, so it gets copies, and a pin of its own.
-	id, mine, leader := s.lock.ID, new(*r), &seat[K, V]{key: s.key, newerThan: s.newerThan}
-	result, ok := await(ctx, c, r, s, c.singleflight(r.purpose).DoChan(id, func() (any, error) {
+	id, mine, leader := k.lock.ID, new(*r), &keyRead[K, V]{key: k.key, newerThan: k.newerThan}
+	result, ok := await(ctx, c, r, k, c.singleflight(r.purpose).DoChan(id, func() (any, error) {
 		leader.lock = c.flights.Pin(id)
 		defer leader.lock.Unpin()
-		c.depute(mine, leader)
+		c.findFlight(mine, leader)
 		<-leader.miss.Done()
 		return leader, nil
 	}))
 	if ok {
-		led := result.Val.(*seat[K, V])
-		s.miss, s.own = led.miss, led == leader && led.own
+		led := result.Val.(*keyRead[K, V])
+		k.miss, k.own = led.miss, led == leader && led.own
 	}
 	return ok
 }
@@ -123,12 +123,12 @@ func (c *Cache[K, V]) singleflight(p purpose) *singleflight.Group {
 	return &c.gets
 }
 
-// depute finds s a flight, and starts it if it is new.
-func (c *Cache[K, V]) depute(r *read[K, V], s *seat[K, V]) {
-	if !c.board(r, s, slots.Normal) {
+// findFlight finds k a flight, and starts it if it is new.
+func (c *Cache[K, V]) findFlight(r *read[K, V], k *keyRead[K, V]) {
+	if !c.board(r, k, slots.Normal) {
 		return
 	}
-	m := s.miss
+	m := k.miss
 	if r.merges && !m.alone {
 		m.batch = c.window.join(c)
 		defer m.batch.release(nil)
@@ -139,37 +139,37 @@ func (c *Cache[K, V]) depute(r *read[K, V], s *seat[K, V]) {
 }
 
 // board takes the key's mutex, and looks in L1 again, since a flight may have
-// landed after the read missed. Then it gives s a flight: one that is under way, or
+// landed after the read missed. Then it gives k a flight: one that is under way, or
 // else a new one, which the caller must start. It reports whether the flight is new.
-func (c *Cache[K, V]) board(r *read[K, V], s *seat[K, V], priority slots.Priority) bool {
-	s.lock.Lock()
-	defer s.lock.Unlock()
-	held := c.latest(s)
-	if held != nil && r.purpose != refreshing && held.version > s.newerThan && c.servable(held, c.now(), r.purpose == getting) {
-		s.miss, s.own = landedWith[K](held, nil), true
+func (c *Cache[K, V]) board(r *read[K, V], k *keyRead[K, V], priority slots.Priority) bool {
+	k.lock.Lock()
+	defer k.lock.Unlock()
+	held := c.latest(k)
+	if held != nil && r.purpose != refreshing && held.version > k.newerThan && c.servable(held, c.now(), r.purpose == getting) {
+		k.miss, k.own = landedWith[K](held, nil), true
 		return false
 	}
 
 	var chosen *miss[K, V]
 	cycle := slots.NoCycle
 	if r.purpose != peeking {
-		c.retire(r, s.lock)
-		chosen = c.choose(r, s)
+		c.retire(r, k.lock)
+		chosen = c.choose(r, k)
 	}
 	if r.wait != nil {
-		priority, cycle = slots.Nested, c.cycle(r, s, chosen)
+		priority, cycle = r.wait.Priority(), c.cycle(r, k, chosen)
 	}
 	switch {
 	case cycle == slots.TrueCycle:
-		s.miss, s.own = landedWith[K, V](nil, wrap(c.opts.Name, errOwnKey)), true
+		k.miss, k.own = landedWith[K, V](nil, wrap(c.opts.Name, errOwnKey)), true
 		return false
 	case cycle == slots.NoCycle && chosen != nil:
 		chosen.promote(priority)
-		s.miss, s.own = chosen, false
+		k.miss, k.own = chosen, false
 		return false
 	}
 
-	m := c.newMiss(r.order, s)
+	m := c.newMiss(r.loadSpec, k)
 	m.alone, m.nested, m.oldTags = cycle == slots.ThroughBatch, r.wait, held.cells()
 	m.promote(priority)
 	if r.wait != nil {
@@ -177,16 +177,16 @@ func (c *Cache[K, V]) board(r *read[K, V], s *seat[K, V], priority slots.Priorit
 	}
 	if r.purpose == getting && c.standsIn(held, r.began) {
 		m.stale = held
-		m.retrying = c.beginRetry(s.key, held)
+		m.retrying = c.beginRetry(k.key, held)
 	}
 	return true
 }
 
-// newMiss lists a new flight for s. The key's mutex is held.
-func (c *Cache[K, V]) newMiss(o order[K, V], s *seat[K, V]) *miss[K, V] {
-	m := &miss[K, V]{order: o, cache: c, key: s.key, lock: s.lock, newerThan: s.newerThan}
-	m.request[0] = tier.Request{Key: s.lock.ID, Token: rand.Uint64(), Seen: s.newerThan, To: m}
-	for other := range s.lock.Flights {
+// newMiss lists a new flight for k. The key's mutex is held.
+func (c *Cache[K, V]) newMiss(o loadSpec[K, V], k *keyRead[K, V]) *miss[K, V] {
+	m := &miss[K, V]{loadSpec: o, cache: c, key: k.key, lock: k.lock, newerThan: k.newerThan}
+	m.request[0] = tier.Request{Key: k.lock.ID, Token: rand.Uint64(), Seen: k.newerThan, To: m}
+	for other := range k.lock.Flights {
 		if other.Landed() && other.leasedAt.Load() != 0 && (other.err != nil || !other.stores) {
 			m.request[0].Ended = other.request[0].Token
 		}
@@ -194,8 +194,8 @@ func (c *Cache[K, V]) newMiss(o order[K, V], s *seat[K, V]) *miss[K, V] {
 	if o.purpose == refreshing || o.purpose == setting {
 		m.publishes = newPublication()
 	}
-	s.lock.List(&m.Flight, m)
-	s.miss, s.own = m, true
+	k.lock.List(&m.Flight, m)
+	k.miss, k.own = m, true
 	return m
 }
 
@@ -313,7 +313,7 @@ func (m *miss[K, V]) awaitHolder(now clock.Instant) {
 	}
 }
 
-// queue follows the store's last word: the lease, a mark, or the failure err. The
+// queue follows the store's final reply: the lease, a mark, or the failure err. The
 // flight now waits for a slot, by itself or in a batch.
 func (m *miss[K, V]) queue(err error) {
 	c, now := m.cache, clock.Now()
@@ -402,7 +402,7 @@ func (m *miss[K, V]) land(e *entry[V], err error, change l1Change) {
 	}
 	lock.Unlock()
 	if m.slow.Load() {
-		c.confirmBehind(m)
+		c.fetchAgain(m)
 	}
 	if done {
 		lock.Unpin()

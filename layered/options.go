@@ -46,8 +46,9 @@ type Options[K comparable, V any] struct {
 	// but not stored.
 	TTLFunc func(K, V) time.Duration
 
-	// Tags returns the tags by which [Cache.InvalidateTags] finds an entry. It is
-	// also called for values read from the store. A loader can add more with [AddTags].
+	// Tags returns the tags by which [Cache.InvalidateTags] finds an entry. It also
+	// runs for values read from the store, so it must be quick, and read no cache. A
+	// loader can add more tags with [AddTags].
 	Tags func(K, V) []string
 
 	// Jitter shortens each TTL by a random share of at most this, so that entries
@@ -93,8 +94,8 @@ type Options[K comparable, V any] struct {
 	LoadTimeout time.Duration
 
 	// MaxLoads is how many loaders run at once. Up to 10,000 more keys wait, and
-	// the rest get [ErrOverloaded]. A loader that waits for a read of its own does
-	// not count against loads that loaders wait for. The default is 32.
+	// the rest get [ErrOverloaded]. A loader that reads its own cache, or one that
+	// reads its own in turn, lends its slot while it waits. The default is 32.
 	MaxLoads int
 
 	// Codec encodes values. The default is CBOR.

@@ -22,19 +22,19 @@ const (
 	setting                   // not a read: the lease and fill of a Set
 )
 
-// An order is what a flight takes over from the read that starts it. It holds
+// A loadSpec is what a flight takes over from the read that starts it. It holds
 // nothing of the caller's context, which may be reused once the call returns.
-type order[K comparable, V any] struct {
-	purpose purpose
-	load    loader[K, V]
-	values  context.Context // what the loader sees
-	budget  time.Duration   // for the store to answer in
-	behind  bool            // it follows a read for which the store was too slow
+type loadSpec[K comparable, V any] struct {
+	purpose   purpose
+	load      loader[K, V]
+	values    context.Context // what the loader sees
+	budget    time.Duration   // for the store to answer in
+	secondTry bool            // it follows a read for which the store was too slow
 }
 
 // A read is one call's way past L1, for one key or many.
 type read[K comparable, V any] struct {
-	order[K, V]
+	loadSpec[K, V]
 	merges bool        // its load may share a call of LoadMany with other reads'
 	caller *call       // the loader that makes it, if one does
 	wait   *slots.Wait // the caller's, while the read lasts
@@ -45,7 +45,7 @@ type read[K comparable, V any] struct {
 }
 
 func (c *Cache[K, V]) newRead(ctx context.Context, sc scope, p purpose, load loader[K, V], at when) read[K, V] {
-	r := read[K, V]{order: order[K, V]{purpose: p, load: load, values: context.Background(), budget: c.timing.Call}}
+	r := read[K, V]{loadSpec: loadSpec[K, V]{purpose: p, load: load, values: context.Background(), budget: c.timing.Call}}
 	r.began, r.tick = at, coherence.Now()
 	if p != peeking {
 		r.caller = sc.call
@@ -56,21 +56,21 @@ func (c *Cache[K, V]) newRead(ctx context.Context, sc scope, p purpose, load loa
 	return r
 }
 
-// lend frees the slot of the loader that makes r, if one does, until reclaim.
-func (r *read[K, V]) lend() {
+// beginWait records that the loader that makes r, if one does, waits for this cache until endWait.
+func (c *Cache[K, V]) beginWait(r *read[K, V]) {
 	if r.caller != nil {
-		r.wait = r.caller.ticket.Wait()
+		r.wait = r.caller.ticket.Wait(c.slots)
 	}
 }
 
-func (r *read[K, V]) reclaim() {
+func (r *read[K, V]) endWait(ctx context.Context) {
 	if r.wait != nil {
-		r.wait.End()
+		r.wait.End(ctx.Done())
 	}
 }
 
-// A seat is one key of a read.
-type seat[K comparable, V any] struct {
+// A keyRead is one key of a read.
+type keyRead[K comparable, V any] struct {
 	key       K
 	newerThan int64 // entries up to this version are a miss
 
@@ -80,16 +80,16 @@ type seat[K comparable, V any] struct {
 	answer answer[V]                // once it has one
 }
 
-// attend counts the read as waiting for s's key, and reports how many do now. If
-// the read cannot go on, it gives s the reason for an answer, and reports 0.
-func (c *Cache[K, V]) attend(ctx context.Context, r *read[K, V], s *seat[K, V]) (readers int32) {
-	id, err := c.admit(ctx, s.key, r.purpose != peeking && !r.load.exists())
+// attend counts the read as waiting for k's key, and reports how many do now. If
+// the read cannot go on, it gives k the reason for an answer, and reports 0.
+func (c *Cache[K, V]) attend(ctx context.Context, r *read[K, V], k *keyRead[K, V]) (readers int32) {
+	id, err := c.admit(ctx, k.key, r.purpose != peeking && !r.load.exists())
 	if err != nil {
-		s.answer = failure[V](err)
+		k.answer = failure[V](err)
 		return 0
 	}
-	s.lock = c.flights.Pin(id)
-	return s.lock.Readers.Add(1)
+	k.lock = c.flights.Pin(id)
+	return k.lock.Readers.Add(1)
 }
 
 // admit returns key's encoding, or why a read of it cannot go on.
@@ -121,9 +121,9 @@ func failure[V any](err error) answer[V] { return answer[V]{err: err, outcome: f
 
 // depart ends attend. If the last reader has given up, flights that still wait for
 // their turn are dropped.
-func (c *Cache[K, V]) depart(s *seat[K, V]) {
-	lock := s.lock
-	if s.lock = nil; lock.Readers.Add(-1) == 0 && s.answer.err != nil {
+func (c *Cache[K, V]) depart(k *keyRead[K, V]) {
+	lock := k.lock
+	if k.lock = nil; lock.Readers.Add(-1) == 0 && k.answer.err != nil {
 		var queued []*slots.Ticket
 		lock.Lock()
 		for m := range lock.Flights {
@@ -140,8 +140,8 @@ func (c *Cache[K, V]) depart(s *seat[K, V]) {
 	lock.Unpin()
 }
 
-// await waits for ready. If the read ends first, it gives s its answer and reports false.
-func await[K comparable, V, T any](ctx context.Context, c *Cache[K, V], r *read[K, V], s *seat[K, V], ready <-chan T) (result T, ok bool) {
+// await waits for ready. If the read ends first, it gives k its answer and reports false.
+func await[K comparable, V, T any](ctx context.Context, c *Cache[K, V], r *read[K, V], k *keyRead[K, V], ready <-chan T) (result T, ok bool) {
 	select {
 	case result = <-ready:
 		return result, true
@@ -153,7 +153,7 @@ func await[K comparable, V, T any](ctx context.Context, c *Cache[K, V], r *read[
 		if soft {
 			left := r.began.now.Add(c.opts.SoftTimeout).Sub(clock.Now())
 			if left <= 0 {
-				if c.takeStale(s) {
+				if c.takeStale(k) {
 					return result, false
 				}
 				left = max(c.opts.SoftTimeout, time.Millisecond) // the store may yet bring a stale value
@@ -165,19 +165,19 @@ func await[K comparable, V, T any](ctx context.Context, c *Cache[K, V], r *read[
 			return result, true
 		case <-impatient:
 		case <-ctx.Done():
-			if !soft || !errors.Is(ctx.Err(), context.DeadlineExceeded) || !c.takeStale(s) {
-				s.answer = failure[V](ctx.Err())
+			if !soft || !errors.Is(ctx.Err(), context.DeadlineExceeded) || !c.takeStale(k) {
+				k.answer = failure[V](ctx.Err())
 			}
 			return result, false
 		}
 	}
 }
 
-// deliver gives s the answer of its flight, which has landed. It reports false if
+// deliver gives k the answer of its flight, which has landed. It reports false if
 // the read must start again.
-func (c *Cache[K, V]) deliver(r *read[K, V], s *seat[K, V]) bool {
-	m := s.miss
-	if !c.accepts(r, s) {
+func (c *Cache[K, V]) deliver(r *read[K, V], k *keyRead[K, V]) bool {
+	m := k.miss
+	if !c.accepts(r, k) {
 		if !r.began.trusted { // or it would refuse what has been vouched for since
 			r.began, r.tick = c.now(), coherence.Now()
 		}
@@ -185,17 +185,17 @@ func (c *Cache[K, V]) deliver(r *read[K, V], s *seat[K, V]) bool {
 	}
 	switch {
 	case m.err != nil:
-		if r.purpose == getting && !errors.Is(m.err, ErrClosed) && c.takeStale(s) {
+		if r.purpose == getting && !m.closed() && c.takeStale(k) {
 			return true
 		}
-		s.answer = failure[V](m.err)
+		k.answer = failure[V](m.err)
 		return !errors.Is(m.err, errBackingOff)
 	case m.entry == nil:
-		s.answer = answer[V]{outcome: missed}
-	case s.own:
-		s.answer = c.found(m.entry, m.source, r.began.now)
+		k.answer = answer[V]{outcome: missed}
+	case k.own:
+		k.answer = c.found(m.entry, m.source, r.began.now)
 	default:
-		s.answer = c.found(m.entry, coalesced, r.began.now)
+		k.answer = c.found(m.entry, coalesced, r.began.now)
 	}
 	return true
 }

@@ -18,16 +18,16 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, keys ...K) error {
 	if sc.tx != nil {
 		return c.Delete(ctx, keys...)
 	}
-	var seats []seat[K, V]
+	var keyReads []keyRead[K, V]
 	for _, key := range distinct(keys) {
-		seats = append(seats, seat[K, V]{key: key})
+		keyReads = append(keyReads, keyRead[K, V]{key: key})
 	}
 	var failure error
 	var published []*publication
 	r := c.newRead(ctx, sc, refreshing, c.loader, c.now())
-	c.fetchMany(ctx, &r, seats, func(s *seat[K, V]) {
-		if failure = cmp.Or(failure, s.answer.err); s.answer.err == nil {
-			published = append(published, s.miss.publishes)
+	c.fetchMany(ctx, &r, keyReads, func(k *keyRead[K, V]) {
+		if failure = cmp.Or(failure, k.answer.err); k.answer.err == nil {
+			published = append(published, k.miss.publishes)
 		}
 	})
 	for _, p := range published {
@@ -44,7 +44,7 @@ func (c *Cache[K, V]) Refresh(ctx context.Context, keys ...K) error {
 // A publication is the last step of a Refresh or a Set: once the store has the
 // new entry, every instance is told that the older ones are void.
 type publication struct {
-	leased chan error    // gets the store's last word, for a Set
+	leased chan error    // gets the store's final reply, for a Set
 	filled chan error    // gets the outcome of the fill
 	done   chan struct{} // closed once err is set
 	err    error

@@ -91,14 +91,19 @@ func (m *miss[K, V]) finish(r *result, from *origin, now clock.Instant) (tier.Fi
 		return fill, leaveL1
 	}
 
-	cells := append(c.view.Cells(r.tags), from.built.cells...)
-	m.source, m.size = loaded, r.size+e.setCells(cells)
-	e.tick, e.proven, e.foreign, e.loaded = from.moment.Tick, from.built.proven, from.built.foreign, now
+	c.endPause(m.key)
+	cells := m.withInherited(c.view.Cells(r.tags), from.inherited.cells)
+	e.setCells(cells)
+	m.source, m.size = loaded, r.size+cellBytes*int64(len(r.tags))+from.inherited.bytesEach
+	if len(r.tags) > 0 { // so it has its own copy of the list
+		m.size += pointerBytes * int64(len(from.inherited.cells))
+	}
+	e.tick, e.proven, e.foreign, e.loaded = from.moment.Tick, from.inherited.proven, from.inherited.foreign, now
 	e.version, e.confirmed = m.newerThan+1, m.status == tier.Leased
 	if e.confirmed {
 		e.version = m.grant.Stamp
 	}
-	// If it is not stored, it lasts for as long as its own readers need it.
+	// An entry that is not stored is seen only by this flight's readers, so it needs no expiry.
 	e.keep = m.limit(cells, from)
 	e.expires, e.refreshAt, e.windowed = clock.Never, clock.Never, e.keep != clock.Never
 
@@ -132,10 +137,25 @@ func (m *miss[K, V]) finish(r *result, from *origin, now clock.Instant) (tier.Fi
 	return fill, putInL1
 }
 
+// withInherited returns own and inherited cells together. A batch's results share the
+// inherited list where they can. The tag of the flight's own key is left out: a Refresh
+// whose loader looked at the old value would otherwise void its result by announcing it.
+func (m *miss[K, V]) withInherited(own, inherited coherence.Cells) coherence.Cells {
+	if len(inherited) == 0 {
+		return own
+	}
+	self := m.cache.watch.AnyKey.Key(m.request[0].Key)
+	isSelf := func(cell *coherence.Cell) bool { return cell.Tag() == self && cell.View() == m.cache.view }
+	if len(own) == 0 && !slices.ContainsFunc(inherited, isSelf) {
+		return inherited
+	}
+	return slices.DeleteFunc(append(own, inherited...), isSelf)
+}
+
 // limit returns when the flight's result must be gone whatever its TTL. A load in a
 // DoubleDelete window may have read a lagging replica, so it ends with the window.
 func (m *miss[K, V]) limit(cells coherence.Cells, from *origin) clock.Instant {
-	c, limit := m.cache, from.built.until
+	c, limit := m.cache, from.inherited.until
 	switch {
 	case m.purpose == setting: // its value came from no replica
 		return clock.Never
@@ -175,9 +195,8 @@ func (m *miss[K, V]) decode(stored tier.Entry) bool {
 			h.tags = append(h.tags, own...)
 		}
 	}
-	if len(h.tags) > 0 {
-		m.size += e.setCells(c.view.Cells(h.tags))
-	}
+	e.setCells(c.view.Cells(h.tags))
+	m.size += cellBytes * int64(len(h.tags))
 	return true
 }
 

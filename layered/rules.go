@@ -15,26 +15,29 @@ import (
 // and lets the next reader start another; past the cap, readers wait for one to end.
 const maxFlights = 4
 
-// accepts reports whether the answer of s's flight is right for r: nothing that the
+// accepts reports whether the answer of k's flight is right for r: nothing that the
 // instance had heard when r began, or should have heard, may have invalidated it.
-func (c *Cache[K, V]) accepts(r *read[K, V], s *seat[K, V]) bool {
-	m, e := s.miss, s.miss.entry
+func (c *Cache[K, V]) accepts(r *read[K, V], k *keyRead[K, V]) bool {
+	m, e := k.miss, k.miss.entry
 	switch {
 	case errors.Is(m.err, errAbandoned):
 		return r.purpose == ahead // which tries again later
-	case s.own, errors.Is(m.err, ErrClosed):
+	case k.own, m.closed():
 		return true
-	case (r.purpose == refreshing) != (m.purpose == refreshing) && (r.purpose == refreshing || m.err != nil):
-		return false // only a Refresh tells other instances, and one that fails, fails nobody else
+	case r.purpose == refreshing && m.purpose != refreshing: // other instances would not be told
+		return false
+	case r.purpose != refreshing && m.purpose == refreshing && m.err != nil: // a failed Refresh fails nobody else
+		return false
 	case r.tick < m.LoadTick(): // the load began after the read did
-		return e == nil || e.version > s.newerThan || !e.confirmed
+		// A load without a lease has no version from the store to compare.
+		return e == nil || !e.confirmed || e.version > k.newerThan
 	case r.purpose == refreshing || !m.OpenTo(r.tick):
 		return false
 	case e == nil:
 		return true
 	}
 	vouched := r.began.trusted && (!e.foreign || e.tags.Trusted(r.began.now)) || r.began.now < e.proven
-	return vouched && c.current(e) && e.version > s.newerThan && r.began.now < e.keep
+	return vouched && c.current(e) && e.version > k.newerThan && r.began.now < e.keep
 }
 
 // joinable reports whether m may come to an answer that r accepts. The key's mutex is held.
@@ -54,12 +57,12 @@ func (m *miss[K, V]) shared() bool {
 	return !m.Landed() && m.purpose != peeking && m.purpose != setting
 }
 
-// choose returns the flight of s's key that r should wait for, if there is one.
+// choose returns the flight of k's key that r should wait for, if there is one.
 // The key's mutex is held.
-func (c *Cache[K, V]) choose(r *read[K, V], s *seat[K, V]) (chosen *miss[K, V]) {
+func (c *Cache[K, V]) choose(r *read[K, V], k *keyRead[K, V]) (chosen *miss[K, V]) {
 	var oldest *miss[K, V]
 	count := 0
-	for m := range s.lock.Flights {
+	for m := range k.lock.Flights {
 		if !m.shared() || m.alone {
 			continue
 		}
@@ -91,14 +94,14 @@ func (c *Cache[K, V]) retire(r *read[K, V], lock *flight.Key[*miss[K, V]]) {
 	}
 }
 
-// cycle records that the loader that makes r waits for the flights of s's key, and
+// cycle records that the loader that makes r waits for the flights of k's key, and
 // reports whether one of them is waiting for that loader. Even a flight that r does
 // not join may hold the key's lease. The key's mutex is held.
-func (c *Cache[K, V]) cycle(r *read[K, V], s *seat[K, V], chosen *miss[K, V]) (worst slots.Cycle) {
-	for m := range s.lock.Flights {
+func (c *Cache[K, V]) cycle(r *read[K, V], k *keyRead[K, V], chosen *miss[K, V]) (worst slots.Cycle) {
+	for m := range k.lock.Flights {
 		if m.shared() && (m == chosen || !m.Voided()) {
 			m.nested = r.wait
-			m.promote(slots.Nested)
+			m.promote(r.wait.Priority())
 			worst = max(worst, r.wait.For(&m.turn))
 		}
 	}

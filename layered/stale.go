@@ -22,32 +22,32 @@ func (c *Cache[K, V]) standsIn(e *entry[V], at when) bool {
 	return e != nil && c.opts.StaleIfError > 0 && at.now < min(e.expires.Add(c.opts.StaleIfError), e.keep) && c.valid(e, at)
 }
 
-// takeStale answers s with an expired entry, if there is one that stands in. Any
+// takeStale answers k with an expired entry, if there is one that stands in. Any
 // load of the key that is under way goes on without the reader.
-func (c *Cache[K, V]) takeStale(s *seat[K, V]) bool {
+func (c *Cache[K, V]) takeStale(k *keyRead[K, V]) bool {
 	if c.opts.StaleIfError == 0 {
 		return false
 	}
 	at := c.now()
-	s.lock.Lock()
-	defer s.lock.Unlock()
-	e := c.local.Peek(s.key)
+	k.lock.Lock()
+	defer k.lock.Unlock()
+	e := c.local.Peek(k.key)
 	consider := func(m *miss[K, V]) {
 		if m != nil && !m.Voided() && !c.standsIn(e, at) {
 			e = m.stale
 		}
 	}
-	consider(s.miss)
-	for m := range s.lock.Flights {
+	consider(k.miss)
+	for m := range k.lock.Flights {
 		consider(m)
 	}
 	if !c.standsIn(e, at) {
 		return false
 	}
-	for m := range s.lock.Flights {
+	for m := range k.lock.Flights {
 		m.wanted.Store(true)
 	}
-	s.answer = answer[V]{entry: e, outcome: stale}
+	k.answer = answer[V]{entry: e, outcome: stale}
 	return true
 }
 
@@ -77,7 +77,7 @@ func (m *miss[K, V]) keepStale(now clock.Instant) bool {
 // noteFailure starts a pause after a load that failed, if the flight has a stale
 // entry to serve meanwhile. It reports whether err is such a failure.
 func (m *miss[K, V]) noteFailure(err error) bool {
-	if errors.Is(err, ErrClosed) {
+	if errors.Is(err, m.cache.errs.closed) {
 		return false
 	}
 	failed := !errors.Is(err, errAbandoned) && !errors.Is(err, errBackingOff)

@@ -8,8 +8,8 @@ import (
 // A watcher carries out, in one cache, the invalidations that its view applies.
 type watcher[K comparable, V any] struct{ cache *Cache[K, V] }
 
-// Drop implements [coherence.Watcher]. It spares the entry that a Set or a Refresh
-// is announcing, whose version comes just after those that are void.
+// Drop implements [coherence.Watcher]. A Set or a Refresh that has stored version n
+// voids the versions up to n-1, so an entry of exactly the next version is spared.
 func (w watcher[K, V]) Drop(void coherence.Key) {
 	c := w.cache
 	key, ok := c.keys.Decode(void.ID)

@@ -64,10 +64,10 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	// Set takes a lease and fills it as a load does. Were it one command, a copy
 	// that the client had given up on could bring its value back after a Delete.
 	from := origin{began: clock.Now(), moment: c.view.Begin()}
-	from.built.proven = from.began.Add(c.timing.Lag)
+	from.inherited.proven = from.began.Add(c.timing.Lag)
 	var m *miss[K, V]
 	c.flights.With(id, func(lock *flight.Key[*miss[K, V]]) {
-		m = c.newMiss(order[K, V]{purpose: setting, budget: c.timing.Write}, &seat[K, V]{key: key, lock: lock})
+		m = c.newMiss(loadSpec[K, V]{purpose: setting, budget: c.timing.Write}, &keyRead[K, V]{key: key, lock: lock})
 	})
 	m.start(from.began)
 	c.tier.Ask(m.request[:])

@@ -148,8 +148,10 @@ func (f *feed) fail(err error) {
 		return
 	}
 	// The pool hands out the connection that the read has just given back. If that is
-	// to a demoted master, this write of nothing makes go-redis drop it.
-	_ = f.client(f.renamed.Load()).HDel(s.ctx, s.keys.head, "")
+	// to a demoted master, this write of nothing makes go-redis drop it, and the others like it.
+	for retry := (backoff{most: s.prover.period}); mentions(f.client(f.renamed.Load()).HDel(s.ctx, s.keys.head, "").Err(), "READONLY"); {
+		wait.Sleep(s.ctx, retry.next(), nil)
+	}
 }
 
 // check logs that the feed stays down while Redis is up, and that it is back. The prover calls it.

@@ -88,7 +88,9 @@ func (b *heartbeat) repair(position int64) {
 	var lost []coherence.Record
 	for _, r := range s.view.After(position) {
 		prefix := s.entryPrefix(r.Cache)
-		r.Tags, r.Keys = nil, slices.DeleteFunc(slices.Clone(r.Keys), func(key coherence.Key) bool { return s.shards.lane(prefix+key.ID) != b.lane })
+		r.Tags, r.Keys = nil, slices.DeleteFunc(slices.Clone(r.Keys), func(key coherence.Key) bool {
+			return s.shards.known() != nil && s.shards.lane(prefix+key.ID) != b.lane
+		})
 		if len(r.Keys) > 0 {
 			r.Nonce += uint64(b.slot) // which makes it this shard's job
 			lost = append(lost, r)

@@ -48,8 +48,16 @@ type shard struct {
 // learnSharded notes that one command cannot have keys of several slots.
 func (s *Store) learnSharded() { s.sharded.Store(true) }
 
+// known returns the routes, unless there are none or a hook moves keys to other slots.
+func (sh *shards) known() *routes {
+	if sh.store.feed.renamed.Load() {
+		return nil
+	}
+	return sh.routes.Load()
+}
+
 func (sh *shards) lane(key string) *lane {
-	if r := sh.routes.Load(); r != nil {
+	if r := sh.known(); r != nil {
 		return r.lanes[hashslot.Of(key)]
 	}
 	return sh.store.log
@@ -57,7 +65,7 @@ func (sh *shards) lane(key string) *lane {
 
 // submit sends ops about entries.
 func (sh *shards) submit(ops ...*op) {
-	if r := sh.routes.Load(); r == nil || len(ops) == 1 {
+	if sh.known() == nil || len(ops) == 1 {
 		sh.lane(ops[0].key).submit(ops...)
 		return
 	}
@@ -74,7 +82,7 @@ func (sh *shards) submit(ops ...*op) {
 // offset returns the offset of the clock of key's server, if that is known.
 func (sh *shards) offset(key string) (_ offset, known bool) {
 	l := sh.lane(key)
-	return l.clock.get(), l.clock.known.Load() && (sh.routes.Load() != nil || !sh.store.sharded.Load())
+	return l.clock.get(), l.clock.known.Load() && (sh.known() != nil || !sh.store.sharded.Load())
 }
 
 func (sh *shards) each(visit func(*lane)) {

@@ -40,10 +40,14 @@ type note struct {
 	version  int64 // of a key: the latest that is void
 	tick     Tick
 	at       clock.Instant
+	marked   clock.Instant // when a mark was last placed or renewed
 }
 
 func (n note) latest(other note) note {
-	return note{max(n.position, other.position), max(n.version, other.version), max(n.tick, other.tick), max(n.at, other.at)}
+	return note{
+		max(n.position, other.position), max(n.version, other.version),
+		max(n.tick, other.tick), max(n.at, other.at), max(n.marked, other.marked),
+	}
 }
 
 // size is about what p costs in memory.
@@ -52,7 +56,9 @@ func (p *page) size() int { return recordBytes + noteBytes*(len(p.Tags)+len(p.Ke
 func (j *journal) add(p page) {
 	for tag, version := range p.Stamped() {
 		n := p.note
-		n.version = version
+		if n.version = version; p.Action == Mark {
+			n.marked = n.at
+		}
 		j.notes[tag] = n.latest(j.notes[tag])
 	}
 	j.pages, j.bytes = append(j.pages, p), j.bytes+p.size()

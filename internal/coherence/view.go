@@ -185,3 +185,11 @@ func (v *View) Recall(tag Tag) (marked bool, at clock.Instant) {
 	v.recall(&c)
 	return c.Marked(), c.at
 }
+
+// LastMarked returns when a transaction last placed or renewed a mark on tag, or 0.
+// A key's marks are in its entry, so this is all that the view knows of them.
+func (v *View) LastMarked(tag Tag) clock.Instant {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.journal.notes[tag].marked
+}

@@ -1,11 +1,12 @@
 // Package slots limits how many of a cache's loaders run at once. It queues the
-// others, sheds what cannot wait, and lends the slot of a loader that is itself
-// waiting for a read. It does no I/O.
+// others, sheds what cannot wait, and where loaders could deadlock, lends the slot of
+// one that is waiting for a read. It does no I/O.
 package slots
 
 import (
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"example.com/layercache/internal/clock"
@@ -35,13 +36,16 @@ type Job interface {
 // A Priority is a job's place in the queue.
 type Priority uint8
 
-// Bulk and Normal jobs take turns. Nested ones go first.
+// Own jobs go first. Normal and Foreign ones go in the order in which they came, and
+// take turns with Bulk ones.
 const (
 	// Bulk is for the later keys of a large read. They may wait for any time.
 	Bulk Priority = iota
 	Normal
-	// Nested is for a job that a running loader waits for. It may borrow a slot.
-	Nested
+	// Foreign is for a job that a loader of another pool waits for.
+	Foreign
+	// Own is for a job that a loader of this pool waits for.
+	Own
 	priorities
 )
 
@@ -51,12 +55,16 @@ type Pool struct {
 	maxQueued int
 	timeout   time.Duration
 
+	reads     map[*Pool]struct{} // the other pools whose caches its jobs have read; guarded by waitsMu
+	entangled atomic.Bool        // one of those, or one that they read, reads this one
+
 	mu       sync.Mutex
-	closed   bool
+	closed   atomic.Bool // changes with mu held
 	queues   [priorities]list
 	running  list
-	lent     int  // running jobs that wait for a read
-	bulkTurn bool // whether Bulk comes before Normal next time
+	lent     int       // running jobs whose slot others may use
+	resuming []*Ticket // those of them that want it back
+	bulkTurn bool      // whether Bulk comes before Normal next time
 	idle     []chan *Ticket
 	timer    *time.Timer
 	armed    bool
@@ -74,11 +82,11 @@ func (p *Pool) Submit(t *Ticket, priority Priority) (queued bool) {
 	p.mu.Lock()
 	t.priority = max(t.priority, priority)
 	switch {
-	case p.closed:
+	case p.closed.Load():
 		refusal = ErrClosed
 	case p.hasRoom(t.priority):
 		p.start(t)
-	case t.counted > 0 && p.queues[Normal].counted+p.queues[Nested].counted+t.counted > p.maxQueued:
+	case t.counted > 0 && p.queues[Normal].counted+p.queues[Foreign].counted+p.queues[Own].counted+t.counted > p.maxQueued:
 		refusal = ErrShed
 	default:
 		p.enter(&p.queues[t.priority], t)
@@ -133,7 +141,7 @@ func (p *Pool) Usage() (running, queued int) {
 // Close aborts every job, without waiting for those that are running.
 func (p *Pool) Close() {
 	p.mu.Lock()
-	p.closed = true
+	p.closed.Store(true)
 	aborted := p.takeDue(&p.running, clock.Never)
 	for i := range p.queues {
 		aborted = append(aborted, p.takeDue(&p.queues[i], clock.Never)...)
@@ -148,11 +156,11 @@ func (p *Pool) Close() {
 	abort(aborted, ErrClosed)
 }
 
-// hasRoom reports whether a job may start. A loader that waits for a read does no
-// work, so a Nested job may use its slot. Otherwise loaders could fill every slot,
-// of one cache or of two that read each other, and all wait for one more.
+// hasRoom reports whether a job may start. Only one that a loader waits for may use
+// a slot that has been lent, and only where loaders could otherwise fill every slot
+// and all wait for one more.
 func (p *Pool) hasRoom(priority Priority) bool {
-	if priority == Nested {
+	if priority == Own || priority == Foreign && p.entangled.Load() {
 		return p.running.jobs-p.lent < p.slots
 	}
 	return p.running.jobs < p.slots
@@ -160,9 +168,13 @@ func (p *Pool) hasRoom(priority Priority) bool {
 
 // next takes the queued job whose turn it is, if it may start.
 func (p *Pool) next() *Ticket {
-	order := [...]Priority{Nested, Normal, Bulk}
+	older, newer := Normal, Foreign
+	if a, b := p.queues[older].first, p.queues[newer].first; a != nil && b != nil && b.deadline < a.deadline {
+		older, newer = newer, older
+	}
+	order := [...]Priority{Own, older, newer, Bulk}
 	if p.bulkTurn {
-		order = [...]Priority{Nested, Bulk, Normal}
+		order = [...]Priority{Own, Bulk, older, newer}
 	}
 	for _, priority := range order {
 		if t := p.queues[priority].first; t != nil && p.hasRoom(priority) {
@@ -174,7 +186,11 @@ func (p *Pool) next() *Ticket {
 	return nil
 }
 
+// startQueued gives out the slots that are free: first back to the jobs that lent theirs.
 func (p *Pool) startQueued() {
+	for len(p.resuming) > 0 && p.hasRoom(Own) {
+		p.takeBack(p.resuming[0])
+	}
 	for t := p.next(); t != nil; t = p.next() {
 		p.start(t)
 	}
@@ -215,7 +231,7 @@ func (p *Pool) finish(t *Ticket, next chan *Ticket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.free(t)
-	if p.closed || len(p.idle) >= maxIdle {
+	if p.closed.Load() || len(p.idle) >= maxIdle {
 		close(next)
 	} else {
 		p.idle = append(p.idle, next)
@@ -228,10 +244,9 @@ func (p *Pool) free(t *Ticket) {
 	if t.list != &p.running {
 		return
 	}
+	t.reads = 0 // any that outlast the job lend nothing
+	p.takeBack(t)
 	p.running.remove(t)
-	if t.reads > 0 {
-		p.lent--
-	}
 }
 
 func abort(tickets []*Ticket, reason error) {

@@ -14,7 +14,9 @@ type Ticket struct {
 	deadline   clock.Instant
 	list       *list // that it is in, if any
 	prev, next *Ticket
-	reads      int // that its job waits for
+	reads      int // that its job waits for, and lends its slot for
+	lent       bool
+	resumed    chan struct{} // while it is in pool.resuming; closed when it leaves
 
 	waits map[*Wait]struct{} // guarded by waitsMu
 }

@@ -1,6 +1,7 @@
 package slots
 
 import (
+	"slices"
 	"time"
 
 	"example.com/layercache/internal/clock"
@@ -30,12 +31,12 @@ func (p *Pool) arm(after time.Duration) {
 func (p *Pool) expire() {
 	now := clock.Now()
 	p.mu.Lock()
-	shed := append(p.takeDue(&p.queues[Normal], now), p.takeDue(&p.queues[Nested], now)...)
+	shed := slices.Concat(p.takeDue(&p.queues[Normal], now), p.takeDue(&p.queues[Foreign], now), p.takeDue(&p.queues[Own], now))
 	overdue := p.takeDue(&p.running, now)
 	p.startQueued()
 
 	next := clock.Never
-	for _, t := range [...]*Ticket{p.queues[Normal].first, p.queues[Nested].first, p.running.first} {
+	for _, t := range [...]*Ticket{p.queues[Normal].first, p.queues[Foreign].first, p.queues[Own].first, p.running.first} {
 		if t != nil {
 			next = min(next, t.deadline)
 		}

@@ -1,103 +1,135 @@
 package slots
 
 import (
+	"maps"
+	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 // waitsMu guards who waits for whom. Loaders read across caches, so there is one
-// for all pools. Only a loader's read that misses L1 takes it.
+// for all pools. Only a loader's read that misses L1 takes it. It comes before any pool's mutex.
 var waitsMu sync.Mutex
 
-// A Turn is where a flight's ticket appears, once the flight has one.
-type Turn = atomic.Pointer[Ticket]
-
-// A Wait is one read by a running job. While it lasts, the job lends its slot.
+// A Wait is one read by a running job.
+//
+// A job that reads its own cache, or one that reads its own in turn, lends its slot
+// meanwhile. Otherwise loaders could fill every slot and all wait for one more. Caches
+// that only read downward, as pages read products, never lend, and keep their limits exactly.
 type Wait struct {
-	ticket *Ticket
-	turns  []*Turn // guarded by waitsMu
+	ticket   *Ticket
+	priority Priority
+	lends    bool
+	turns    []*Turn // guarded by waitsMu
 }
 
-// Wait begins a read by t's job. Call End when the read returns.
-func (t *Ticket) Wait() *Wait {
-	w := &Wait{ticket: t}
+// Wait begins a read, by t's job, of the cache whose pool is into. Call End when the read returns.
+func (t *Ticket) Wait(into *Pool) *Wait {
+	p, w := t.pool, &Wait{ticket: t, priority: Own, lends: true}
 	waitsMu.Lock()
+	if into != p {
+		p.noteRead(into)
+		w.priority, w.lends = Foreign, p.entangled.Load() && into.entangled.Load()
+	}
 	if t.waits == nil {
 		t.waits = map[*Wait]struct{}{}
 	}
 	t.waits[w] = struct{}{}
 	waitsMu.Unlock()
-	t.pool.lend(t, 1)
+	if w.lends {
+		p.lend(t)
+	}
 	return w
 }
 
-// End ends the read.
-func (w *Wait) End() {
+// Priority returns that of the jobs that w waits for.
+func (w *Wait) Priority() Priority { return w.priority }
+
+// End ends the read. If the job's slot is in use, End waits for one, or until cancel is closed.
+func (w *Wait) End(cancel <-chan struct{}) {
 	waitsMu.Lock()
 	delete(w.ticket.waits, w)
 	waitsMu.Unlock()
-	w.ticket.pool.lend(w.ticket, -1)
+	if w.lends {
+		w.ticket.pool.reclaim(w.ticket, cancel)
+	}
 }
 
-func (p *Pool) lend(t *Ticket, reads int) {
+// Crowded reports whether the job could be holding up the load on another instance
+// that it waits for: that load may need one of the job's other keys, or a slot of its pool.
+func (w *Wait) Crowded() bool {
+	running, _ := w.ticket.pool.Usage()
+	return w.lends && (w.ticket.keys > 1 || running >= w.ticket.pool.slots)
+}
+
+// noteRead records that p's jobs read into's cache. If that closes a circle of pools, they are entangled.
+func (p *Pool) noteRead(into *Pool) {
+	if _, known := p.reads[into]; known {
+		return
+	}
+	if p.reads == nil {
+		p.reads = map[*Pool]struct{}{}
+	}
+	maps.DeleteFunc(p.reads, func(other *Pool, _ struct{}) bool { return other.closed.Load() })
+	p.reads[into] = struct{}{}
+	for other := range p.reach(map[*Pool]bool{}) {
+		if other.reach(map[*Pool]bool{})[p] && !other.entangled.Swap(true) {
+			other.mu.Lock()
+			other.startQueued()
+			other.mu.Unlock()
+		}
+	}
+}
+
+// reach adds to found the pools that p reads, directly or not.
+func (p *Pool) reach(found map[*Pool]bool) map[*Pool]bool {
+	for other := range p.reads {
+		if !found[other] {
+			found[other] = true
+			other.reach(found)
+		}
+	}
+	return found
+}
+
+func (p *Pool) lend(t *Ticket) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	was := min(t.reads, 1)
-	if t.reads += reads; t.list == &p.running {
-		p.lent += min(t.reads, 1) - was
+	if t.reads++; t.list == &p.running && !t.lent {
+		t.lent = true
+		p.lent++
 		p.startQueued()
 	}
 }
 
-// Crowded reports whether the waiting job could be holding up a load on another
-// instance that it waits for: it loads several keys, or its pool has no free slot.
-func (w *Wait) Crowded() bool {
-	running, _ := w.ticket.pool.Usage()
-	return w.ticket.keys > 1 || running >= w.ticket.pool.slots
+func (p *Pool) reclaim(t *Ticket, cancel <-chan struct{}) {
+	p.mu.Lock()
+	if t.reads--; t.reads > 0 || !t.lent || t.resumed != nil {
+		p.mu.Unlock()
+		return
+	}
+	if p.hasRoom(Own) {
+		p.takeBack(t)
+		p.mu.Unlock()
+		return
+	}
+	resumed := make(chan struct{})
+	t.resumed, p.resuming = resumed, append(p.resuming, t)
+	p.mu.Unlock()
+	select {
+	case <-resumed:
+	case <-cancel: // it stays in line, and the next free slot is counted as its own
+	}
 }
 
-// A Cycle says whether waiting for a flight would be waiting for oneself.
-type Cycle uint8
-
-// The answers of [Wait.For].
-const (
-	NoCycle Cycle = iota
-	// ThroughBatch is a cycle that passes a job of several keys. Those keys may
-	// not need each other, so loading the flight's key by itself may break it.
-	ThroughBatch
-	// TrueCycle is one in which each key needs the next.
-	TrueCycle
-)
-
-// For records that w waits for the flight with this turn, unless that closes a cycle.
-func (w *Wait) For(turn *Turn) Cycle {
-	waitsMu.Lock()
-	defer waitsMu.Unlock()
-	switch from := turn.Load(); {
-	case !from.leadsTo(w.ticket, true, map[*Ticket]bool{}):
-		w.turns = append(w.turns, turn)
-		return NoCycle
-	case from.leadsTo(w.ticket, false, map[*Ticket]bool{}):
-		return TrueCycle
+// takeBack ends t's loan, and its wait for a slot. If it has begun another read
+// meanwhile, as a loader's goroutines may, the loan goes on.
+func (p *Pool) takeBack(t *Ticket) {
+	if t.resumed != nil {
+		close(t.resumed)
+		t.resumed, p.resuming = nil, slices.DeleteFunc(p.resuming, func(other *Ticket) bool { return other == t })
 	}
-	return ThroughBatch
-}
-
-// leadsTo reports whether t is goal, or waits for it through other jobs.
-func (t *Ticket) leadsTo(goal *Ticket, throughBatches bool, seen map[*Ticket]bool) bool {
-	if t == nil || seen[t] || t.keys > 1 && !throughBatches {
-		return false
+	if t.lent && t.reads == 0 {
+		t.lent = false
+		p.lent--
 	}
-	if t == goal {
-		return true
-	}
-	seen[t] = true
-	for w := range t.waits {
-		for _, turn := range w.turns {
-			if turn.Load().leadsTo(goal, throughBatches, seen) {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -4,5 +4,5 @@
 local ok, result = pcall(main)
 if ok then return result end
 result = type(result) == 'table' and result.err or tostring(result)
-if find(result, 'READONLY', 1, true) then result = 'READONLY ' .. result end
+if (find(result, 'READONLY', 1, true) or 0) > 1 then result = 'READONLY ' .. result end
 return redis.error_reply(result)
