@@ -2,34 +2,11 @@ package redistest
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
 )
-
-// Fleet starts the deployment that LAYERCACHE_TOPOLOGY names: "cluster",
-// "sentinel", or by default one server. Each call of the result returns a new
-// default client of it, as another instance of a program would have.
-func Fleet(tb testing.TB) func() redis.UniversalClient {
-	tb.Helper()
-	switch topology := os.Getenv("LAYERCACHE_TOPOLOGY"); topology {
-	case "", "standalone":
-		return clients(tb, Start(tb).Client)
-	case "cluster":
-		return clients(tb, StartCluster(tb, 0).Client)
-	case "sentinel":
-		return clients(tb, StartSentinel(tb).Client)
-	default:
-		tb.Fatalf("redistest: LAYERCACHE_TOPOLOGY is %q; want standalone, cluster or sentinel", topology)
-		return nil
-	}
-}
-
-func clients[C redis.UniversalClient](tb testing.TB, client func(testing.TB) C) func() redis.UniversalClient {
-	return func() redis.UniversalClient { return client(tb) }
-}
 
 // StartReplica starts a replica of s and waits until it is in step. A restart
 // makes it a master.
