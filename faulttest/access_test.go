@@ -4,7 +4,6 @@ import (
 	"context"
 	"os"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -17,7 +16,7 @@ import (
 // documentedRules returns the rules of the manual's two ACL SETUSER commands.
 func documentedRules(t *testing.T) (everywhere, onCluster []string) {
 	t.Helper()
-	manual, err := os.ReadFile("../docs/outages.md")
+	manual, err := os.ReadFile("../docs/servers.md")
 	must(t, err)
 	commands := regexp.MustCompile(`(?m)^ACL SETUSER cache (.*)`).FindAllStringSubmatch(string(manual), -1)
 	wantEqual(t, "ACL commands in the manual", len(commands), 2)
@@ -101,7 +100,6 @@ func TestDeniedAccessIsNamed(t *testing.T) {
 	}{
 		"wrong password": {"wrong", nil, "password"},
 		"no scripts":     {"secret", []string{"-@scripting"}, "'evalsha'"},
-		"no INFO":        {"secret", []string{"-info"}, "'info'"},
 		"no keys":        {"secret", []string{"resetkeys"}, "~prefix:*"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -111,7 +109,7 @@ func TestDeniedAccessIsNamed(t *testing.T) {
 			denied := launch(t, p.db, userClient(t, p.server, tc.password))
 			denied.awaitLog(tc.cause)
 
-			// A write either says why it failed, or works: it does not need INFO.
+			// A write either says why it failed, or works.
 			p.near.warm("written")
 			p.db.change("written")
 			if err := denied.Delete(t.Context(), "written"); err == nil {
@@ -130,25 +128,36 @@ func TestDeniedAccessIsNamed(t *testing.T) {
 	}
 }
 
-func TestDeniedChannelsAreNamed(t *testing.T) {
+// Reads and writes do not need XREAD, since the proof catches up with the log.
+func TestDeniedFeedIsNamed(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
-	addUser(t, p.server, "resetchannels")
+	addUser(t, p.server, "-xread")
 	denied := launch(t, p.db, userClient(t, p.server, "secret"))
-	denied.awaitLog("&prefix:*")
+	denied.awaitLog("'xread'")
+	wantEqual(t, "whether the feed is up", denied.Stats().Store.FeedUp, false)
 
-	denied.warm("unheard")
+	denied.warm("unheard", "untouched")
 	p.near.rewrite("unheard")
 	denied.wantCurrentAfterLag("unheard")
+	denied.wantCached("untouched")
 
-	p.near.warm("unsent")
-	denied.rewrite("unsent")
-	p.near.wantCurrentAfterLag("unsent")
+	addUser(t, p.server)
+	denied.awaitUp()
+}
+
+// logLine returns the first line of the instance's log that has text in lower
+// or upper case, or "" if there is none.
+func (in *instance) logLine(text string) string {
+	for _, line := range in.log.lines() {
+		if strings.Contains(strings.ToLower(line), text) {
+			return line
+		}
+	}
+	return ""
 }
 
 func (in *instance) awaitLog(text string) {
 	in.t.Helper()
-	redistest.Await(in.t, "a log line that says "+text, func() bool {
-		return slices.ContainsFunc(in.log.lines(), func(line string) bool { return strings.Contains(strings.ToLower(line), text) })
-	})
+	redistest.Await(in.t, "a log line that says "+text, func() bool { return in.logLine(text) != "" })
 }

@@ -50,14 +50,22 @@ func (s *Server) StopReplication() {
 	s.Do("CLIENT", "KILL", "TYPE", "replica")
 }
 
+// RoutingClient returns a new client that sends each read to the master or the
+// replica at random, closed when tb ends.
+func (s *Sentinel) RoutingClient(tb testing.TB) *redis.ClusterClient {
+	return closing(tb, redis.NewFailoverClusterClient(&redis.FailoverOptions{
+		MasterName: masterName, SentinelAddrs: []string{s.sentinel.Addr()}, RouteRandomly: true,
+	}))
+}
+
 const stockUser, stockPassword = "stock", "secret"
 
 // AddStockRole adds the user of [StockClient]. Like the read-write role of a
 // hosted service, it has no channels and no dangerous command, such as INFO.
-// A restart forgets it.
 func (s *Server) AddStockRole() {
 	s.tb.Helper()
 	s.Do("ACL", "SETUSER", stockUser, "on", ">"+stockPassword, "~*", "resetchannels", "+@all", "-@dangerous")
+	s.Do("CONFIG", "REWRITE") // so that a restart keeps the user
 }
 
 // StockClient returns a new client that logs in with the stock role, closed when
