@@ -99,7 +99,7 @@ func TestDeniedAccessIsNamed(t *testing.T) {
 		cause    string
 	}{
 		"wrong password": {"wrong", nil, "password"},
-		"no scripts":     {"secret", []string{"-@scripting"}, "'evalsha'"},
+		"no scripts":     {"secret", []string{"-@scripting"}, "'eval"},
 		"no keys":        {"secret", []string{"resetkeys"}, "~prefix:*"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -126,6 +126,19 @@ func TestDeniedAccessIsNamed(t *testing.T) {
 			denied.awaitUp()
 		})
 	}
+}
+
+func TestLoggedPermissionsAreTheDocumentedOnes(t *testing.T) {
+	t.Parallel()
+	server := redistest.StartReal(t)
+	addUser(t, server, "resetkeys")
+	denied := launch(t, newDatabase(), userClient(t, server, "secret"))
+	denied.awaitLog("+evalsha")
+	documented, _ := documentedRules(t)
+	commands := func(text string) string {
+		return strings.Join(regexp.MustCompile(`\+[a-z]+`).FindAllString(text, -1), " ")
+	}
+	wantEqual(t, "commands", commands(denied.logLine("+evalsha")), commands(strings.Join(documented, " ")))
 }
 
 // Reads and writes do not need XREAD, since the proof catches up with the log.

@@ -25,30 +25,30 @@ func TestWrappedClusterClientKeepsItsCache(t *testing.T) {
 
 func TestAutomaticClearsAreLogged(t *testing.T) {
 	t.Parallel()
+	cutOff := func(p pair) {
+		p.proxy.Refuse()
+		p.far.awaitDown()
+	}
 	// Each fault returns the instance that must clear.
 	for name, fault := range map[string]func(*testing.T, pair) *instance{
-		"a flush": func(t *testing.T, p pair) *instance {
-			must(t, p.far.Close())
+		"a flush": func(_ *testing.T, p pair) *instance {
 			p.server.Do("FLUSHALL")
-			return p.near
+			return p.far
 		},
 		"a restart that no instance saw": func(t *testing.T, p pair) *instance {
-			must(t, p.near.Close())
-			must(t, p.far.Close())
+			cutOff(p)
 			p.server.Snapshot()
 			p.server.Restart()
 			return launch(t, p.db, p.server.Client(t))
 		},
 		"too many pending deletes": func(t *testing.T, p pair) *instance {
-			p.proxy.Refuse()
-			p.far.awaitDown()
+			cutOff(p)
 			wantUnavailable(t, p.far.Delete(t.Context(), numbered("k", 10_001)...))
 			p.proxy.Heal()
 			return p.far
 		},
 		"too many pending tags": func(t *testing.T, p pair) *instance {
-			p.proxy.Refuse()
-			p.far.awaitDown()
+			cutOff(p)
 			wantUnavailable(t, p.far.InvalidateTags(t.Context(), numbered("t", 100_001)...))
 			p.proxy.Heal()
 			return p.far
@@ -56,8 +56,10 @@ func TestAutomaticClearsAreLogged(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p := startPair(t)
-			wantNoClear(t, p.near, p.far)
+			p := pair{server: redistest.StartReal(t), db: newDatabase()}
+			p.proxy = redistest.StartProxy(t, p.server.Addr())
+			p.far = join(t, p.db, p.proxy.Client(t))
+			wantNoClear(t, p.far)
 			in := fault(t, p)
 			in.awaitLog("clear")
 			if line := in.logLine("clear"); !strings.Contains(line, "cause=") {

@@ -186,8 +186,8 @@ func TestStockRoleRepairsLostInvalidations(t *testing.T) {
 			master, db := redistest.StartReal(t), newDatabase()
 			master.AddStockRole()
 			address := redistest.StartProxy(t, master.Addr())
-			start := func() *instance { return join(t, db, redistest.StockClient(t, address.Addr())) }
-			writer := start()
+			client := redistest.StockClient(t, address.Addr())
+			writer := join(t, db, client)
 			must(t, writer.Refresh(t.Context(), append(eachKey("read", "unread"), "untouched")...))
 
 			rollBack := fault(master, address)
@@ -195,9 +195,9 @@ func TestStockRoleRepairsLostInvalidations(t *testing.T) {
 			rewriteEach(writer, "unread")
 			rollBack()
 			writer.stayCurrent(eachKey("read")...)
-			must(t, writer.Close())
+			must(t, client.Close())
 
-			newcomer := start()
+			newcomer := join(t, db, redistest.StockClient(t, address.Addr()))
 			newcomer.wantCurrent(eachKey("read", "unread")...)
 			newcomer.wantCached("untouched")
 		})
