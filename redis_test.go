@@ -216,6 +216,9 @@ func TestLimitsOfKeysAndValues(t *testing.T) {
 		if got, err := a.Get(t.Context(), "huge"); err != nil || got != huge {
 			t.Fatalf("Get gave %d bytes, %v", len(got), err)
 		}
+		if f.client == nil {
+			return // without a store nothing is encoded, so only LocalBytes limits a value
+		}
 		if _, stored, _ := a.GetIfPresent(t.Context(), "huge"); stored || a.Stats().Oversized != 1 {
 			t.Errorf("stored = %v, Oversized = %d", stored, a.Stats().Oversized)
 		}

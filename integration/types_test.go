@@ -18,8 +18,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/jackc/pgx/v5/pgtype"
 	"github.com/shopspring/decimal"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/apipb"
 	"gorm.io/gorm"
 )
 
@@ -102,7 +100,7 @@ func (c typeCase[K, V]) run(t *testing.T) {
 
 // runWithBothCodecs runs the case with the default codec and with JSON.
 func (c typeCase[K, V]) runWithBothCodecs(t *testing.T) {
-	t.Run("CBOR", c.run)
+	t.Run("default", c.run)
 	c.options.Codec = layered.JSON[V]()
 	t.Run("JSON", c.run)
 }
@@ -115,6 +113,20 @@ func refusesValueType[V any](t *testing.T, want ...string) {
 			t.Errorf("got error %v, want %q", err, part)
 		}
 	}
+}
+
+// A holder gives any value an editable part.
+type holder[T any] struct {
+	Value T
+	Edits []int
+}
+
+// comesBack runs a value through every tier, with default options.
+func comesBack[T any](t *testing.T, name string, value func() T) {
+	t.Run(name, typeCase[int, holder[T]]{
+		value: func() holder[T] { return holder[T]{value(), []int{0}} },
+		edit:  func(h holder[T]) { h.Edits[0]++ },
+	}.run)
 }
 
 var (
@@ -149,14 +161,9 @@ func TestTypeGORMModel(t *testing.T) {
 }
 
 func TestTypeModelWithHiddenField(t *testing.T) {
-	refusesValueType[struct {
-		gorm.Model
-		PasswordHash []byte `json:"-"`
-	}](t, "V.PasswordHash", `cbor:"PasswordHash"`)
-
 	type User struct {
 		gorm.Model
-		PasswordHash []byte `json:"-" cbor:"PasswordHash"`
+		PasswordHash []byte `json:"-"`
 	}
 	typeCase[uint, User]{
 		value: func() User { return User{PasswordHash: []byte{1}} },
@@ -165,14 +172,9 @@ func TestTypeModelWithHiddenField(t *testing.T) {
 }
 
 func TestTypeModelWithShadowedID(t *testing.T) {
-	refusesValueType[struct {
-		gorm.Model
-		ID uuid.UUID
-	}](t, "V.ID and V.Model.ID", "another name in its tag")
-
 	type Account struct {
 		gorm.Model
-		ID uuid.UUID `cbor:"UUID"`
+		ID uuid.UUID
 	}
 	typeCase[uuid.UUID, *Account]{
 		key:   rowID,
@@ -242,41 +244,12 @@ func TestTypeDecimals(t *testing.T) {
 		value: func() []decimal.NullDecimal {
 			return []decimal.NullDecimal{
 				decimal.NewNullDecimal(decimal.RequireFromString("1.50")), // the trailing zero stays
+				{}, decimal.NewNullDecimal(decimal.NewFromInt(0)),
 				decimal.NewNullDecimal(decimal.RequireFromString("-123456789012345678901234567890.000000001")),
 			}
 		},
 		edit: func(d []decimal.NullDecimal) { d[0].Decimal = d[0].Decimal.Neg() },
 	}.run(t)
-}
-
-type protoCodec[M proto.Message] struct{}
-
-func (protoCodec[M]) Marshal(m M) ([]byte, error) { return proto.Marshal(m) }
-
-func (protoCodec[M]) Unmarshal(data []byte) (M, error) {
-	var m M
-	m = m.ProtoReflect().New().Interface().(M)
-	return m, proto.Unmarshal(data, m)
-}
-
-func TestTypeProtobufMessage(t *testing.T) {
-	refusesValueType[*apipb.Api](t, "protobuf message", "proto.Marshal")
-
-	options := layered.Options[int64, *apipb.Api]{
-		Codec: protoCodec[*apipb.Api]{},
-		Clone: proto.CloneOf[*apipb.Api],
-	}
-	c := typeCase[int64, *apipb.Api]{
-		options: options,
-		value: func() *apipb.Api {
-			return &apipb.Api{Name: "shops", Methods: []*apipb.Method{{Name: "Get"}}}
-		},
-		edit:  func(m *apipb.Api) { m.Methods[0].Name = "edited" },
-		equal: func(a, b *apipb.Api) bool { return proto.Equal(a, b) },
-	}
-	t.Run("Clone", c.run)
-	c.options.Clone = nil
-	t.Run("decoded per hit", c.run)
 }
 
 func TestTypeDocument(t *testing.T) {

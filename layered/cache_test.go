@@ -91,7 +91,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		change(&opts)
 		return refusal(opts)
 	}
-	type lossy struct{ Name, secret string }
+	type lossy struct{ secret func() }
 	for want, got := range map[string]string{
 		"Options.Name":         with(func(o *options) { o.Name = "" }),
 		"Options.TTL":          with(func(o *options) { o.TTL = 0 }),

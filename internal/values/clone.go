@@ -1,158 +1,77 @@
 package values
 
 import (
-	"iter"
-	"maps"
 	"math/big"
-	"reflect"
 	"unsafe"
 )
 
-// detach gives dst, a plain copy of src, its own copy of all that is mutable.
+// detach gives dst, a plain copy of src, its own copy of all that is mutable. It is the copy
+// of an L1 hit, and works only on a held value that is not delicate.
+//
 // The two may be one address. They are passed apart because dst must not
-// escape, or every Clone would allocate its result.
-func (c *copier) detach(dst, src unsafe.Pointer) {
-	switch c.op {
+// escape, or every hit would allocate its result.
+func (n *node) detach(dst, src unsafe.Pointer) {
+	switch n.op {
 	case opStruct:
-		for _, p := range c.parts {
-			p.detach(unsafe.Add(dst, p.offset), unsafe.Add(src, p.offset))
+		for i := range n.deep {
+			f := &n.deep[i]
+			f.detach(unsafe.Add(dst, f.offset), unsafe.Add(src, f.offset))
 		}
 	case opArray:
-		c.detachElements(dst, src, c.len)
-	case opBytes:
-		*(*[]byte)(dst) = cloneSlice(*(*[]byte)(src))
-	case opStrings:
-		*(*[]string)(dst) = cloneSlice(*(*[]string)(src))
-	case opAny:
-		*(*any)(dst) = cloneAny(*(*any)(src))
+		n.elem.detachAll(dst, src, n.len)
 	case opSlice:
-		c.detachSlice(dst, src)
+		if from := *(*sliceHeader)(src); from.data != nil {
+			to := n.duplicateSlice(from)
+			n.elem.detachAll(to.data, from.data, from.len)
+			*(*sliceHeader)(dst) = to
+		}
 	case opPointer:
-		if from := *(*unsafe.Pointer)(src); from != nil {
-			to := reflect.New(c.typ)
-			to.Elem().Set(reflect.NewAt(c.typ, from).Elem())
-			if c.elem != nil {
-				c.elem.detach(to.UnsafePointer(), from)
-			}
-			*(*unsafe.Pointer)(dst) = to.UnsafePointer()
+		if from := word(src); from != nil && !n.resource {
+			setWord(dst, n.elem.clone(from))
 		}
 	case opMap:
-		switch from := *(*unsafe.Pointer)(src); {
-		case from == nil:
-		case c.cloneMap != nil:
-			*(*unsafe.Pointer)(dst) = c.cloneMap(from)
-		default:
-			*(*unsafe.Pointer)(dst) = c.cloneByReflection(reflect.NewAt(c.typ, src).Elem())
+		if from := word(src); from != nil {
+			setWord(dst, n.clonePairs(from))
 		}
+	case opInterface:
+		switch in, from := n.unbox(src); {
+		case in == nil || !in.has(mutable) || in.isSentinel():
+		case in.direct:
+			in.detach(unsafe.Pointer(&(*interfaceWords)(dst).data), from)
+		default:
+			(*interfaceWords)(dst).data = in.clone(from)
+		}
+	case opBigInt:
+		*(*big.Int)(dst) = cloneBigInt((*big.Int)(src))
+	case opOwn:
+		n.elem.detach(dst, src)
 	}
 }
 
-func (c *copier) detachElements(dst, src unsafe.Pointer, n int) {
-	for i := range uintptr(n) {
-		c.elem.detach(unsafe.Add(dst, i*c.size), unsafe.Add(src, i*c.size))
-	}
-}
-
-// sliceHeader is the layout of every slice.
-type sliceHeader struct {
-	data     unsafe.Pointer
-	len, cap int
-}
-
-func (c *copier) detachSlice(dst, src unsafe.Pointer) {
-	to, from := (*sliceHeader)(dst), *(*sliceHeader)(src)
-	if from.len == 0 {
-		to.cap = 0 // or two appends would share the spare capacity
+func (n *node) detachAll(dst, src unsafe.Pointer, count int) {
+	if !n.has(mutable) {
 		return
 	}
-	// Grow allocates once, where reflect.MakeSlice also allocates a header.
-	*to = sliceHeader{}
-	v := reflect.NewAt(c.typ, dst).Elem()
-	v.Grow(from.len)
-	to.len = from.len
-	reflect.Copy(v, reflect.NewAt(c.typ, unsafe.Pointer(&from)).Elem())
-	if c.elem != nil {
-		c.detachElements(to.data, from.data, from.len)
+	for i := range count {
+		n.detach(n.index(dst, i), n.index(src, i))
 	}
 }
 
-func (c *copier) cloneByReflection(from reflect.Value) unsafe.Pointer {
-	to := reflect.MakeMapWithSize(c.typ, from.Len())
-	for key, elem := range pairsOf(from) {
-		if c.elem != nil {
-			c.elem.detach(elem.Addr().UnsafePointer(), elem.Addr().UnsafePointer())
-		}
-		to.SetMapIndex(key, elem)
-	}
-	return to.UnsafePointer()
-}
-
-// pairsOf ranges over a map through one addressable key and element, which it reuses.
-func pairsOf(m reflect.Value) iter.Seq2[reflect.Value, reflect.Value] {
-	return func(yield func(key, elem reflect.Value) bool) {
-		key, elem := reflect.New(m.Type().Key()).Elem(), reflect.New(m.Type().Elem()).Elem()
-		for it := m.MapRange(); it.Next(); {
-			key.SetIterKey(it)
-			elem.SetIterValue(it)
-			if !yield(key, elem) {
-				return
-			}
-		}
-	}
-}
-
-var mapCloners = map[[2]reflect.Type]func(unsafe.Pointer) unsafe.Pointer{}
-
-func init() {
-	addMapCloner(maps.Clone[map[string]string])
-	addMapCloner(maps.Clone[map[string]int])
-	addMapCloner(maps.Clone[map[string]int64])
-	addMapCloner(maps.Clone[map[string]float64])
-	addMapCloner(maps.Clone[map[string]bool])
-	addMapCloner(func(m map[string]any) map[string]any { return cloneMap(m, cloneAny) })
-	addMapCloner(func(m map[string][]string) map[string][]string { return cloneMap(m, cloneSlice) })
-}
-
-func addMapCloner[K comparable, E any](clone func(map[K]E) map[K]E) {
-	mapCloners[[2]reflect.Type{reflect.TypeFor[K](), reflect.TypeFor[E]()}] = func(from unsafe.Pointer) unsafe.Pointer {
-		to := clone(*(*map[K]E)(unsafe.Pointer(&from)))
-		return *(*unsafe.Pointer)(unsafe.Pointer(&to))
-	}
-}
-
-func cloneMap[E any](from map[string]E, clone func(E) E) map[string]E {
-	to := make(map[string]E, len(from))
-	for key, elem := range from {
-		to[key] = clone(elem)
-	}
+// clone returns a new deep copy of *p.
+func (n *node) clone(p unsafe.Pointer) unsafe.Pointer {
+	to := n.duplicate(p)
+	n.detachAll(to, p, 1)
 	return to
 }
 
-// cloneSlice is faster than slices.Clone, which goes through append.
-func cloneSlice[E any](from []E) []E {
-	if from == nil {
-		return nil
+func (n *node) clonePairs(from unsafe.Pointer) unsafe.Pointer {
+	if n.common != nil {
+		return n.common.clone(from)
 	}
-	to := make([]E, len(from))
-	copy(to, from)
+	to := n.makeMap(n.asMap(from).Len())
+	for key, elem := range n.pairs(from) {
+		n.elem.detachAll(elem, elem, 1)
+		n.put(to, key, elem)
+	}
 	return to
-}
-
-// cloneAny copies what a built-in codec decodes into an interface.
-func cloneAny(v any) any {
-	switch v := v.(type) {
-	case map[string]any:
-		return cloneMap(v, cloneAny)
-	case []any:
-		to := make([]any, len(v))
-		for i, elem := range v {
-			to[i] = cloneAny(elem)
-		}
-		return to
-	case []byte:
-		return cloneSlice(v)
-	case *big.Int:
-		return new(big.Int).Set(v)
-	}
-	return v
 }

@@ -1,122 +1,96 @@
 package values
 
 import (
-	"cmp"
 	"encoding/json"
-	"errors"
 	"reflect"
-	"slices"
-	"time"
-	"unicode/utf8"
+	"unsafe"
 )
 
-// JSON returns a codec on encoding/json. Where that package would silently
-// change a value, Marshal returns an error.
-func JSON[V any]() Codec[V] { return &jsonCodec[V]{newSchema(reflect.TypeFor[V](), true)} }
+// JSON returns a codec on encoding/json. Its Marshal decodes what it wrote, and
+// returns an error that matches ErrInexact if that is not the value it was given.
+func JSON[V any]() Codec[V] { return &jsonCodec[V]{planFor[V](rules{drops: jsonDrops})} }
 
-type jsonCodec[V any] struct{ *schema }
+type jsonCodec[V any] struct{ plan }
+
+// jsonDrops reports whether f is both invisible to JSON and tagged to be left out.
+func jsonDrops(parent reflect.Type, f reflect.StructField) bool {
+	return hasDropTag(parent, f) && (f.Tag.Get("json") == "-" || !f.IsExported()) && !readsJSON(parent)
+}
+
+func readsJSON(t reflect.Type) bool { return byJSON.reads(t) || byText.reads(t) }
+
+func jsonTags(tag reflect.StructTag) string {
+	if tag.Get("cbor") == "-" {
+		return tag.Get("json") + " dropped"
+	}
+	return tag.Get("json")
+}
 
 func (c *jsonCodec[V]) Marshal(v V) ([]byte, error) {
-	if c.err != nil {
-		return nil, c.err
-	}
-	if err := checkJSON(c.root, reflect.ValueOf(&v).Elem(), trail{}); err != nil {
-		return nil, err
-	}
-	return json.Marshal(&v) // the address reaches methods on the pointer
+	data, _, err := c.roundTrip(v)
+	return data, err
 }
 
-func (c *jsonCodec[V]) Unmarshal(data []byte) (V, error) {
-	return unmarshal[V](c.schema, jsonDecoder{}, data)
+func (c *jsonCodec[V]) Unmarshal(data []byte) (v V, err error) {
+	defer recoverDecoding(&err)
+	if err := json.Unmarshal(data, &v); err != nil {
+		return *new(V), err
+	}
+	return v, nil
 }
 
-type jsonDecoder struct{}
+// roundTrip returns v's encoding, and the equal value that this decodes to.
+func (c *jsonCodec[V]) roundTrip(v V) (data []byte, decoded V, _ error) {
+	var l *loss
+	if data = throughJSON(&v, &decoded); data == nil {
+		l = findRejected(c.root, unsafe.Pointer(&v), 0)
+		l.problem = "cannot be written as JSON and read again"
+	} else if l = (&comparer{lenient: true}).compare(c.root, unsafe.Pointer(&v), unsafe.Pointer(&decoded)); l != nil {
+		l.problem = "is changed by JSON"
+	} else {
+		return data, decoded, nil
+	}
+	l.remedy = "use the default codec"
+	return nil, *new(V), l
+}
 
-func (jsonDecoder) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }
+// throughJSON encodes *from and decodes it into *to. It returns the encoding, or nil if either
+// step fails. The cause is not returned, because its text may quote the value.
+func throughJSON(from, to any) (data []byte) {
+	defer func() { _ = recover() }() // a method that panics leaves data nil
+	encoded, err := json.Marshal(from)
+	if err != nil || json.Unmarshal(cloneSlice(encoded), to) != nil {
+		return nil
+	}
+	return encoded
+}
 
-// maxExact is the end of the range in which a float64 holds every integer.
-const maxExact = 1 << 53
-
-var (
-	errJSONText    = errors.New("JSON would change a string that is not UTF-8: use []byte or the default codec")
-	errJSONInteger = errors.New("JSON would round a large integer inside an interface: use the default codec")
-	errJSONOffset  = errors.New("JSON would shift a time whose zone offset has seconds: use UTC or the default codec")
-)
-
-// checkJSON returns an error if v would not come back as it is. n is nil inside an interface.
-func checkJSON(n *node, v reflect.Value, t trail) (err error) {
-	var key, elem *node
+// findRejected narrows a value that JSON rejects down to a part that it rejects.
+func findRejected(n *node, p unsafe.Pointer, depth int) *loss {
+	const enough = 8 // steps, which also ends a cycle
+	var found *loss
+	try := func(part *node, p unsafe.Pointer, step string) {
+		if found == nil && throughJSON(part.pointer(p), part.pointer(part.alloc())) == nil {
+			found = findRejected(part, p, depth+1).under(step)
+		}
+	}
 	switch {
-	case isNil(v):
-		return nil
-	case n != nil && n.method != nil:
-		return nil
-	case n != nil:
-		key, elem = n.key, n.elem
-	case !isPlain(v.Type()) && v.Kind() != reflect.Interface, isBytes(v.Type()):
-		return errInInterface(v.Type())
-	case v.CanInt() && (v.Int() > maxExact || v.Int() < -maxExact), v.CanUint() && v.Uint() > maxExact:
-		return errJSONInteger
-	}
-	if k := v.Kind(); k == reflect.Pointer || k == reflect.Slice || k == reflect.Map {
-		if t, err = t.enter(v); err != nil {
-			return err
-		}
-	}
-
-	switch v.Kind() {
-	case reflect.String:
-		if !utf8.ValidString(v.String()) {
-			return errJSONText
-		}
-	case reflect.Pointer, reflect.Interface:
-		if v.Kind() == reflect.Pointer && isNil(v.Elem()) {
-			return errPointerToNil(v.Type())
-		}
-		return checkJSON(elem, v.Elem(), t)
-	case reflect.Slice, reflect.Array:
-		if isBytes(v.Type()) {
-			return nil
-		}
-		for i := 0; i < v.Len() && err == nil; i++ {
-			err = checkJSON(elem, v.Index(i), t)
-		}
-	case reflect.Map:
-		for k, e := range pairsOf(v) {
-			if err := cmp.Or(checkJSON(key, k, t), checkJSON(elem, e, t)); err != nil {
-				return err
+	case depth == enough || readsJSON(n.typ):
+	case n.op == opStruct:
+		for _, f := range n.fields {
+			if f.owner == "" {
+				try(f.node, unsafe.Add(p, f.offset), "."+f.name)
 			}
 		}
-	case reflect.Struct:
-		if n.typ == timeType && hasOddOffset(*v.Addr().Interface().(*time.Time)) {
-			return errJSONOffset
-		}
-		for i := 0; i < len(n.fields) && err == nil; i++ {
-			if fv, ok := n.fields[i].in(v); ok {
-				err = checkJSON(n.fields[i].node, fv, t)
-			}
+	case n.op == opPointer && word(p) != nil:
+		try(n.elem, word(p), "")
+	case n.op == opSlice:
+		for i := range (*sliceHeader)(p).len {
+			try(n.elem, n.elem.index(word(p), i), "[]")
 		}
 	}
-	return err
-}
-
-// isJSONKey reports whether encoding/json writes and reads map keys of type t alike.
-func isJSONKey(t reflect.Type) bool {
-	if byText.writes(t) || byText.reads(t) {
-		// It writes a string as it is, yet reads it by UnmarshalText.
-		return t.Kind() != reflect.String && t.Implements(byText.marshaler) && byText.covers(t)
+	if found == nil {
+		return &loss{}
 	}
-	zero := reflect.Zero(t)
-	return t.Kind() == reflect.String || zero.CanInt() || zero.CanUint()
-}
-
-// needsAddress reports whether n holds, in line, a type that marshals itself only through a pointer.
-func (n *node) needsAddress() bool {
-	switch {
-	case n.method != nil:
-		return !n.typ.Implements(n.method.marshaler)
-	case n.typ.Kind() == reflect.Array:
-		return n.elem.needsAddress()
-	}
-	return slices.ContainsFunc(n.fields, func(f field) bool { return f.needsAddress() })
+	return found
 }

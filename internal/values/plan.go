@@ -1,8 +1,3 @@
-// Package values encodes, copies and weighs cached values, so that the loader,
-// L1 and L2 give equal values and no caller can edit another's.
-//
-// Everything is planned once per type: a schema says how a built-in codec stores
-// it, or why it cannot, and a copier says what a deep copy must duplicate.
 package values
 
 import (
@@ -10,65 +5,93 @@ import (
 	"unsafe"
 )
 
-// Codec turns values into bytes and back.
-type Codec[V any] interface {
-	Marshal(V) ([]byte, error)
-	Unmarshal([]byte) (V, error)
+// An op says how the values of one type are handled.
+type op uint8
+
+const (
+	opBool op = iota
+	opInt
+	opUint
+	opFloat
+	opString
+	opTime
+	opLocation // *time.Location
+	opBigInt
+	opHandle // unique.Handle[string]
+	opLock   // comes back as its zero value
+	opStruct
+	opArray
+	opPointer
+	opSlice
+	opMap
+	opInterface
+	opOwn    // stored by its own methods where they are exact; elem is its structure
+	opOpaque // never stored, and copied only by assignment
+)
+
+// A trait is something that a type has if any of its parts has it.
+type trait uint16
+
+const (
+	mutable     trait = 1 << iota // a plain copy would share memory that can be edited
+	recursive                     // a type that leads back to itself
+	dynamic                       // an interface
+	polymorphic                   // an interface with methods
+	linked                        // a pointer, other than to a big.Int
+	secretive                     // an unexported pointer or interface, whose identity may matter
+	live                          // a func, a channel or another part of this process
+	partial                       // a field that is left out, or a lock
+	unstorable                    // an opOpaque; a type's own methods stop this trait
+
+	open = recursive | dynamic // values may hold cycles, or be of any depth
+)
+
+// A node is one type in a plan. It never changes once the plan is complete.
+type node struct {
+	op     op
+	traits trait
+	// tracked is set on references whose identity is kept, so that sharing and
+	// cycles survive, and on the structs that such references can point to.
+	tracked bool
+	// resource is set on a pointer to something like a *sql.DB, which is
+	// shared, because a copy would not work.
+	resource bool
+	// listElement is set on a struct whose package may compare pointers to it; see [isListElement].
+	listElement bool
+
+	layout
+	least int // the fewest bytes that encode a value; never 0
+	len   int // of an array
+
+	key, elem *node
+	fields    []field // that are kept
+	deep      []field // those of fields that are mutable
+	dropped   []field // that come back as zero values
+
+	form  *form  // of an opOwn
+	stamp uint32 // of an opOwn: identifies elem's layout and module versions
+
+	common *commonMap // of an opMap, or nil
 }
 
-// Plan is what a cache needs to know of V. Clone and Size take values that
-// came from the codec's Unmarshal.
-type Plan[V any] struct {
-	// Fingerprint identifies the codec and the names, types and tags of V's
-	// fields. It is the same in every process, build and Go version.
-	Fingerprint uint64
-	// Flat reports that nothing mutable lies behind a V, so a plain copy suffices.
-	Flat bool
-	// Clone returns a deep copy. It is nil if V cannot be copied safely.
-	Clone func(*V) V
+// A layout is what is needed to handle a type's memory.
+type layout struct {
+	typ           reflect.Type
+	id, pointerID unsafe.Pointer // the runtime's descriptors of typ and of a pointer to it
+	size          uintptr
 }
 
-// Inspect plans the handling of V. With a built-in codec it refuses a type that
-// would lose data, naming the field and a remedy.
-func Inspect[V any](codec Codec[V]) (*Plan[V], error) {
-	t := reflect.TypeFor[V]()
-	var s *schema // nil for a custom codec
-	name := typeName(reflect.TypeOf(codec))
-	switch c := codec.(type) {
-	case *cborCodec[V]:
-		s, name = c.schema, "cbor 1"
-	case *jsonCodec[V]:
-		s, name = c.schema, "json 1"
-	}
-	if s != nil && s.err != nil {
-		return nil, s.err
-	}
-
-	p := &Plan[V]{Fingerprint: fingerprint(name, t, s)}
-	switch c, ok := newCopier(t, s); {
-	case ok && c == nil:
-		p.Flat = true
-		p.Clone = func(v *V) V { return *v }
-	case ok:
-		p.Clone = func(v *V) V {
-			out := *v
-			c.detach(unsafe.Pointer(&out), unsafe.Pointer(v))
-			return out
-		}
-	}
-	return p, nil
+func layoutOf(t reflect.Type) layout {
+	return layout{t, reflect.ValueOf(t).UnsafePointer(), reflect.ValueOf(reflect.PointerTo(t)).UnsafePointer(), t.Size()}
 }
 
-// Size estimates the heap bytes behind *v, not counting V itself. encodedLen
-// stands in for the parts that cannot be followed.
-func (p *Plan[V]) Size(v *V, encodedLen int) int64 {
-	var s scale
-	if p.Clone == nil {
-		s.seen = map[reference]bool{}
-	}
-	s.add(reflect.ValueOf(v).Elem())
-	if s.partial {
-		return max(s.bytes, opaqueFactor*int64(encodedLen))
-	}
-	return s.bytes
+type field struct {
+	*node
+	offset uintptr
+	name   string
+	owner  string // the package of an unexported field, else ""
 }
+
+func (n *node) has(t trait) bool { return n.traits&t != 0 }
+func (n *node) isByte() bool     { return n.op == opUint && n.size == 1 }
+func (n *node) isNumber() bool   { return n.op <= opFloat }

@@ -1,111 +1,125 @@
 package values
 
 import (
+	"math/big"
 	"math/bits"
 	"reflect"
-	"time"
+	"unsafe"
 )
 
-// opaqueFactor guesses the heap per encoded byte of a value that cannot be followed to its end.
-const opaqueFactor = 3
+const (
+	// opaqueFactor guesses the heap per encoded byte of a value that cannot be followed to its end.
+	opaqueFactor = 3
+	// resourceBytes guesses the heap behind a pointer to a resource, such as a template.
+	resourceBytes = 4 << 10
+)
 
 // A scale adds up the heap behind a value.
 type scale struct {
-	bytes   int64
-	seen    map[reference]bool // set if the value may have cycles
-	partial bool               // a reference was not followed
+	trail
+	bytes int64
+	// delicate is set if the value may have cycles.
+	delicate bool
+	// wary is set for what a user's codec decoded, where an unexported pointer may lead to
+	// all of a package's tables. skipped then reports that one was not followed.
+	wary, skipped bool
+	later         []content // what lay too deep for the stack
 }
 
-// add counts what lies behind v.
-func (s *scale) add(v reflect.Value) {
-	switch v.Kind() {
-	case reflect.String:
-		s.bytes += allocated(v.Len())
-	case reflect.Struct:
-		if v.Type() == timeType {
-			s.addZone(v)
+// weigh counts what lies behind the value at p.
+func (s *scale) weigh(n *node, p unsafe.Pointer) {
+	s.value(n, p)
+	for i := 0; i < len(s.later); i++ {
+		s.enter(s.later[i])
+	}
+	s.release()
+}
+
+func (s *scale) value(n *node, p unsafe.Pointer) {
+	switch n.op {
+	case opString:
+		s.bytes += allocated(len(*(*string)(p)))
+	case opBigInt:
+		s.bytes += allocated(cap((*big.Int)(p).Bits()) * bits.UintSize / 8)
+	case opOwn:
+		s.value(n.elem, p)
+	case opStruct:
+		for i := range n.fields {
+			switch f := &n.fields[i]; {
+			case f.isNumber():
+			case s.wary && f.owner != "" && f.has(linked|dynamic):
+				s.skipped = true
+			default:
+				s.value(f.node, unsafe.Add(p, f.offset))
+			}
+		}
+	case opArray:
+		s.elements(n.elem, p, n.len)
+	case opPointer, opSlice, opMap:
+		s.reference(n, p)
+	case opInterface:
+		switch in, value := n.unbox(p); {
+		case in == nil || in.isSentinel():
+		case in.direct:
+			s.value(in.node, value)
+		default:
+			s.bytes += allocated(int(in.size))
+			s.enter(content{n: in.node, src: value, count: 1})
+		}
+	}
+}
+
+func (s *scale) elements(n *node, p unsafe.Pointer, count int) {
+	if n.isNumber() {
+		return
+	}
+	for i := range count {
+		s.value(n, n.index(p, i))
+	}
+}
+
+func (s *scale) reference(n *node, p unsafe.Pointer) {
+	to := n.target(p)
+	if to.ptr == nil {
+		return
+	}
+	if s.delicate && n.tracks(to) {
+		if s.find(to) >= 0 {
 			return
 		}
-		for i := range v.NumField() {
-			if f := v.Field(i); !isNumeric(f.Kind()) {
-				s.add(f)
-			}
-		}
-	case reflect.Array:
-		s.addElements(v)
-	case reflect.Slice:
-		if s.follows(v) {
-			s.bytes += allocated(v.Cap() * int(v.Type().Elem().Size()))
-			s.addElements(v)
-		}
-	case reflect.Interface:
-		if elem := v.Elem(); elem.IsValid() {
-			if k := elem.Kind(); k != reflect.Pointer && k != reflect.Map {
-				s.bytes += allocated(int(elem.Type().Size()))
-			}
-			s.add(elem)
-		}
-	case reflect.Pointer:
-		switch {
-		case v.IsNil() || isShared(v.Type()):
-		case !v.CanInterface() && v.Type() != bigIntPointerType:
-			s.partial = true // an unexported pointer may lead to all of a package's tables
-		case s.follows(v):
-			s.bytes += allocated(int(v.Type().Elem().Size()))
-			s.add(v.Elem())
-		}
-	case reflect.Map:
-		if s.follows(v) {
-			s.addMap(v)
-		}
+		s.add(visit{target: to})
+	}
+	switch {
+	case n.resource:
+		s.bytes += resourceBytes
+		s.skipped = true
+	case n.op == opPointer:
+		s.bytes += allocated(int(n.elem.size))
+		s.enter(content{n: n.elem, src: to.ptr, count: 1})
+	case n.op == opSlice:
+		s.bytes += allocated((*sliceHeader)(p).cap * int(n.elem.size))
+		s.enter(content{n: n.elem, src: to.ptr, count: to.len})
+	default:
+		s.bytes += mapBytes(n.typ, n.asMap(to.ptr).Len())
+		s.enter(content{n: n, src: to.ptr, count: wholeMap})
 	}
 }
 
-func (s *scale) addElements(v reflect.Value) {
-	if isNumeric(v.Type().Elem().Kind()) {
+func (s *scale) enter(in content) {
+	if s.depth == maxDepth {
+		s.later = append(s.later, in)
 		return
 	}
-	for i := range v.Len() {
-		s.add(v.Index(i))
-	}
-}
-
-func (s *scale) addMap(v reflect.Value) {
-	s.bytes += mapBytes(v.Type(), v.Len())
-	if !v.CanInterface() {
-		s.partial = true
-		return
-	}
-	for key, elem := range pairsOf(v) {
-		s.add(key)
-		s.add(elem)
-	}
-}
-
-// addZone counts the Location that parsing allocates for a time, unless its
-// zone is local or a whole number of hours from UTC.
-func (s *scale) addZone(v reflect.Value) {
-	const location = 160
-	if v.CanInterface() {
-		t, _ := reflect.TypeAssert[time.Time](v)
-		if _, offset := t.Zone(); offset%3600 != 0 && t.Location() != time.Local {
-			s.bytes += location
+	s.depth++
+	if n := in.n; in.count != wholeMap {
+		s.elements(n, in.src, in.count)
+	} else if !n.key.isNumber() || !n.elem.isNumber() {
+		for key, elem := range n.pairs(in.src) {
+			s.value(n.key, key)
+			s.value(n.elem, elem)
 		}
 	}
-}
-
-// isNumeric reports whether k is a bool or a number.
-func isNumeric(k reflect.Kind) bool { return k <= reflect.Complex128 }
-
-// follows reports whether v refers to something not counted yet.
-func (s *scale) follows(v reflect.Value) bool {
-	if v.IsNil() || s.seen == nil {
-		return !v.IsNil()
-	}
-	r := referenceOf(v)
-	seen := s.seen[r]
-	s.seen[r] = true
-	return !seen
+	s.depth--
 }
 
 // allocated rounds n up about as the allocator's size classes do.

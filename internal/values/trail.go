@@ -2,85 +2,132 @@ package values
 
 import (
 	"errors"
-	"fmt"
-	"reflect"
+	"slices"
+	"sync"
 	"unsafe"
 )
 
-// maxDepth bounds the references on one path through a value, and so the stack.
+// maxDepth bounds the references on one path through a stored value, and so the stack.
 const maxDepth = 10_000
 
-var (
-	errCycle = errors.New("value refers to itself")
-	errDepth = fmt.Errorf("value is nested more than %d deep", maxDepth)
+// A target identifies what a pointer, slice or map refers to.
+type target struct {
+	typ unsafe.Pointer // the id of the slice, of the map, or of what is pointed to
+	ptr unsafe.Pointer // nil for a nil reference
+	len int            // of a slice, or one of the following
+}
+
+const (
+	oneValue = -1
+	wholeMap = -2
 )
 
-// A reference identifies what a pointer, slice or map refers to.
-type reference struct {
-	typ reflect.Type
-	ptr unsafe.Pointer
-	len int
-}
-
-func referenceOf(v reflect.Value) reference {
-	r := reference{typ: v.Type(), ptr: v.UnsafePointer()}
-	if v.Kind() == reflect.Slice {
-		r.len = v.Len()
+// target returns what the pointer, slice or map at p refers to.
+func (n *node) target(p unsafe.Pointer) target {
+	switch n.op {
+	case opPointer:
+		return n.elem.asTarget(word(p))
+	case opMap:
+		return target{n.id, word(p), wholeMap}
 	}
-	return r
+	return target{n.id, word(p), (*sliceHeader)(p).len}
 }
 
-// A trail follows one path down through a value. It finds a cycle long before
-// maxDepth copies of it fill the memory, by remembering the reference at each
-// depth that is a power of two (Brent's algorithm).
+// asTarget returns the target that a pointer p would have.
+func (n *node) asTarget(p unsafe.Pointer) target { return target{n.id, p, oneValue} }
+
+// refer makes the pointer, slice or map at p refer to t.
+func (n *node) refer(p unsafe.Pointer, t target) {
+	if n.op == opSlice {
+		*(*sliceHeader)(p) = sliceHeader{t.ptr, t.len, t.len}
+	} else {
+		setWord(p, t.ptr)
+	}
+}
+
+// tracks reports whether n keeps the identity of t. Empty slices have none.
+func (n *node) tracks(t target) bool { return n.tracked && t.len != 0 }
+
+// A visit is a target that a walk has reached.
+type visit struct {
+	target
+	copy   unsafe.Pointer // what a copy made of it
+	inline bool           // it was met inside another value, not through a reference
+}
+
+// A trail remembers where one walk over a value has been. Its zero value is ready for use.
 type trail struct {
-	depth    int
-	landmark *reference
+	depth int
+	log   *visitLog // nil until the first visit, which most values never make
 }
 
-// enter extends the trail by v, which is a pointer, slice or map.
-func (t trail) enter(v reflect.Value) (trail, error) {
-	const shallow = 16 // most values end above this depth, and allocate no landmark
-	switch t.depth++; {
-	case t.depth < shallow:
-	case t.depth > maxDepth:
-		return t, errDepth
-	case t.landmark != nil && *t.landmark == referenceOf(v):
-		return t, errCycle
-	case t.depth&(t.depth-1) == 0:
-		t.landmark = new(referenceOf(v))
+type visitLog struct {
+	visits []visit
+	index  map[target]int // of the first visit to each target, built when a search would be slow
+	filed  int            // how many visits index covers
+}
+
+var visitLogs = sync.Pool{New: func() any { return new(visitLog) }}
+
+func (t *trail) add(v visit) {
+	if t.log == nil {
+		t.log = visitLogs.Get().(*visitLog)
 	}
-	return t, nil
+	t.log.visits = append(t.log.visits, v)
 }
 
-// errInInterface is for a value that would come back from an interface as something else.
-func errInInterface(t reflect.Type) error {
-	return fmt.Errorf("a %s inside an interface would lose its type: give the field that type, or set a Codec of your own", t)
-}
+// errSplitList is for a value that cannot even be copied.
+var errSplitList = errors.New("a pointer into a linked list comes before the struct that holds the list's ends; reorder those fields")
 
-func errPointerToNil(t reflect.Type) error {
-	return fmt.Errorf("a %s that points to nil would itself become nil", t)
-}
-
-func isNil(v reflect.Value) bool {
-	switch v.Kind() {
-	case reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface:
-		return v.IsNil()
+// addInline records a struct that lies inside another value, so that later pointers find it.
+// If a pointer has reached it first, it becomes two equal structs. That is harmless, except
+// in a list whose code tells its ends by their addresses, and then addInline returns false.
+func (t *trail) addInline(n *node, p, copied unsafe.Pointer) bool {
+	if n.listElement {
+		if i := t.find(n.asTarget(p)); i >= 0 && !t.visits()[i].inline {
+			return false
+		}
 	}
-	return false
+	t.add(visit{n.asTarget(p), copied, true})
+	return true
 }
 
-// isPlain reports whether t may be held in an interface: a predeclared type, or a
-// slice or string-keyed map, whose elements are judged in their turn.
-func isPlain(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Slice:
-		return t.NumMethod() == 0
-	case reflect.Map:
-		return t.Key() == reflect.TypeFor[string]() && t.NumMethod() == 0
-	case reflect.Struct, reflect.Array, reflect.Pointer, reflect.Chan, reflect.Func,
-		reflect.Uintptr, reflect.Complex64, reflect.Complex128:
-		return false
+func (t *trail) visits() []visit {
+	if t.log == nil {
+		return nil
 	}
-	return t.PkgPath() == ""
+	return t.log.visits
+}
+
+// find returns the number of the first visit to a target, or -1.
+func (t *trail) find(to target) int {
+	const searchable = 16
+	visits, log := t.visits(), t.log
+	if len(visits) <= searchable {
+		return slices.IndexFunc(visits, func(v visit) bool { return v.target == to })
+	}
+	if log.index == nil {
+		log.index = map[target]int{}
+	}
+	for ; log.filed < len(visits); log.filed++ {
+		if _, ok := log.index[visits[log.filed].target]; !ok {
+			log.index[visits[log.filed].target] = log.filed
+		}
+	}
+	if i, ok := log.index[to]; ok {
+		return i
+	}
+	return -1
+}
+
+// release ends the walk.
+func (t *trail) release() {
+	const maxPooledVisits = 1 << 10
+	if log := t.log; log != nil && len(log.visits) <= maxPooledVisits {
+		clear(log.visits)
+		clear(log.index)
+		log.visits, log.filed = log.visits[:0], 0
+		visitLogs.Put(log)
+	}
+	t.log = nil
 }
