@@ -20,6 +20,21 @@ groups:
           summary: "{{ $value }} instance(s) of {{ $labels.job }} cannot use Redis"
           action: Find the cause in the log line "Redis is down", and watch the database, which takes the reads meanwhile.
 
+      # A healthy instance stays under a quarter of MaxLag, so raise the 5 s if MaxLag is above
+      # 10 s. An instance that cannot use Redis at all is left to the alert above.
+      - alert: LayercacheBehindTheLog
+        expr: |
+          count by (job) (
+            max by (job, instance) (layercache_log_behind_seconds) > 5
+            and min by (job, instance) (layercache_redis_up) == 1
+          )
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $value }} instance(s) of {{ $labels.job }} cannot keep up with the invalidation log"
+          action: These instances trust L1 only briefly, so the database takes their reads. Look for a starved process, a slow link, or more writes than it can apply.
+
       - alert: LayercacheInvalidationsUndelivered
         expr: sum by (job, cache) (layercache_invalidations_pending) > 0
         for: 2m

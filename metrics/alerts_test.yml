@@ -23,6 +23,31 @@ tests:
               action: Find the cause in the log line "Redis is down", and watch the database, which takes the reads meanwhile.
       - {alertname: LayercacheRedisUnreachable, eval_time: 7m, exp_alerts: []}
 
+  - name: a short lag and an outage are quiet, and a lasting lag pages once for all caches
+    interval: 1m
+    input_series:
+      - series: layercache_log_behind_seconds{job="web",instance="slow",cache="shop"}
+        values: 0.2 9 0.4 0.1 6 20 40 60 0.3
+      - series: layercache_log_behind_seconds{job="web",instance="slow",cache="page"}
+        values: 0.2 9 0.4 0.1 6 20 40 60 0.3
+      - series: layercache_redis_up{job="web",instance="slow",cache="shop"}
+        values: 1+0x8
+      - series: layercache_log_behind_seconds{job="web",instance="cut off",cache="shop"}
+        values: 30+60x8
+      - series: layercache_redis_up{job="web",instance="cut off",cache="shop"}
+        values: 0+0x8
+    alert_rule_test:
+      - {alertname: LayercacheBehindTheLog, eval_time: 1m, exp_alerts: []}
+      - {alertname: LayercacheBehindTheLog, eval_time: 3m, exp_alerts: []}
+      - alertname: LayercacheBehindTheLog
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: web, severity: critical}
+            exp_annotations:
+              summary: 1 instance(s) of web cannot keep up with the invalidation log
+              action: These instances trust L1 only briefly, so the database takes their reads. Look for a starved process, a slow link, or more writes than it can apply.
+      - {alertname: LayercacheBehindTheLog, eval_time: 8m, exp_alerts: []}
+
   - name: a retry that lands is quiet, and a backlog pages
     interval: 1m
     input_series:

@@ -34,7 +34,8 @@ type group struct {
 }
 
 // NewCollector returns a collector that labels each cache's series with its name.
-// Caches of one name are added up, and count as up only while all of them are.
+// Caches of one name are added up. They count as up only while all of them are,
+// and are as far behind the log as the furthest.
 //
 // Any number of collectors can share a registry, which refuses one that repeats
 // another's cache name or has a nil cache.

@@ -83,6 +83,7 @@ var seriesOf = map[string]string{
 	"Local.Entries":         "l1_entries c", "Local.Bytes": "l1_bytes c", "Local.Evictions": "l1_evictions_total c",
 	"Local.KeyLocks": "key_locks c",
 	"Store.Up":       "redis_up c", "Store.FeedUp": "feed_up c", "Store.Gaps": "feed_gaps_total c",
+	"Store.Behind": "log_behind_seconds c",
 	"Store.Errors": "redis_errors_total c", "Store.CallTime.Count": "redis_call_duration_seconds c",
 	"CodecErrors": "codec_errors_total c", "Oversized": "oversized_values_total c", "BloomReady": "bloom_ready c",
 }
@@ -101,6 +102,8 @@ func TestEveryFieldFeedsItsOwnSeries(t *testing.T) {
 			return
 		case v.Kind() == reflect.Bool:
 			v.SetBool(true)
+		case v.Type() == reflect.TypeFor[time.Duration]():
+			v.SetInt(int64(time.Second))
 		default:
 			v.Set(reflect.ValueOf(1).Convert(v.Type()))
 		}
@@ -116,7 +119,7 @@ func TestEveryFieldFeedsItsOwnSeries(t *testing.T) {
 
 func TestCachesOfOneNameAreAddedUp(t *testing.T) {
 	replica := func(up bool) fixed {
-		return fixed{Name: "shop", Local: layered.LocalStats{Entries: 2}, Store: layered.StoreStats{Configured: true, Up: up, FeedUp: true},
+		return fixed{Name: "shop", Local: layered.LocalStats{Entries: 2}, Store: layered.StoreStats{Configured: true, Up: up, FeedUp: true, Behind: time.Second},
 			Loads: layered.LoadStats{Time: layered.Histogram{
 				Buckets: []layered.Bucket{{UpTo: time.Millisecond, Count: 1}, {UpTo: time.Second, Count: 2}},
 				Count:   3, Sum: 2500 * time.Millisecond,
@@ -124,7 +127,7 @@ func TestCachesOfOneNameAreAddedUp(t *testing.T) {
 	}
 	collector := metrics.NewCollector(replica(true), replica(false), fixed{Name: "shop"})
 	got := scrape(t, collector)
-	if got["l1_entries shop"] != 4 || got["redis_up shop"] != 0 || got["feed_up shop"] != 1 {
+	if got["l1_entries shop"] != 4 || got["redis_up shop"] != 0 || got["feed_up shop"] != 1 || got["log_behind_seconds shop"] != 1 {
 		t.Errorf("got %v", got)
 	}
 	must(t, testutil.CollectAndCompare(collector, strings.NewReader(`

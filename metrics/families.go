@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"slices"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -56,7 +57,7 @@ var families = []family{
 	flag("bloom_ready", "1 while the cache has a Bloom filter that is rejecting keys.",
 		func(s stats) bool { return s.BloomReady }),
 
-	ofStore(flag("redis_up", "1 while Redis answers probes.",
+	ofStore(flag("redis_up", "1 while the invalidation log and every visible shard answer.",
 		func(s stats) bool { return s.Store.Up })),
 	ofStore(counter("redis_errors_total", "Redis calls that failed or timed out.",
 		func(s stats) uint64 { return s.Store.Errors })),
@@ -64,13 +65,15 @@ var families = []family{
 		func(s stats) layered.Histogram { return s.Store.CallTime })),
 	ofStore(histogram("lease_wait_seconds", "Time spent waiting for another instance's load.",
 		func(s stats) layered.Histogram { return s.Loads.LeaseWait })),
-	ofStore(flag("feed_up", "1 while the invalidation feed delivers messages.",
+	ofStore(flag("feed_up", "1 while new entries of the invalidation log arrive as they are written.",
 		func(s stats) bool { return s.Store.FeedUp })),
-	ofStore(counter("feed_gaps_total", "Times that invalidations were missed, so L1 was dropped.",
+	ofStore(longest("log_behind_seconds", "Time since the instance last proved that it had applied the whole log.",
+		func(s stats) time.Duration { return s.Store.Behind })),
+	ofStore(counter("feed_gaps_total", "Times that the instance lost its place in the log, and so dropped all of L1.",
 		func(s stats) uint64 { return s.Store.Gaps })),
 	ofStore(counter("invalidations_received_total", "Keys and tags that other instances invalidated.",
 		func(s stats) uint64 { return s.Invalidations.Received })),
-	ofStore(gauge("invalidations_pending", "Keys and tags whose invalidation awaits a retry now.",
+	ofStore(gauge("invalidations_pending", "Invalidations that await a retry or a repair now.",
 		func(s stats) int { return s.Invalidations.Pending })),
 }
 
@@ -106,6 +109,17 @@ func counter(name, help string, read func(stats) uint64) family {
 
 func gauge[N int | int64](name, help string, read func(stats) N) family {
 	return single(name, help, prometheus.GaugeValue, func(all []stats) float64 { return sum(all, read) })
+}
+
+// longest is a gauge of durations, which make no sense added up.
+func longest(name, help string, read func(stats) time.Duration) family {
+	return single(name, help, prometheus.GaugeValue, func(all []stats) float64 {
+		var most time.Duration
+		for _, s := range all {
+			most = max(most, read(s))
+		}
+		return most.Seconds()
+	})
 }
 
 func flag(name, help string, read func(stats) bool) family {
