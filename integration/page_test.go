@@ -60,7 +60,7 @@ func TestLivePage(t *testing.T) {
 	await(`document.getElementById("redis").textContent === "up" && document.querySelector("button") !== null`)
 
 	drills := inPage(ctx, t, chromedp.Evaluate[[]string](`[...document.querySelectorAll("button")].map(b => b.textContent)`))
-	if got := strings.Join(drills, " "); got != "stampede penetration avalanche race hot-key bloom outage" {
+	if got := strings.Join(drills, " "); got != "stampede penetration avalanche race ripple hot-key bloom outage" {
 		t.Errorf("the buttons are %q", got)
 	}
 	for _, id := range drills {

@@ -24,6 +24,7 @@ func (a *App) Handler() http.Handler {
 	mux.Handle("GET /api/categories", endpoint(a.getCategories))
 	mux.Handle("GET /api/dictionaries/{code}", endpoint(a.getDictionary))
 	mux.Handle("GET /api/catalog/{id}", a.Pages.Handler(endpoint(a.getCatalog)))
+	mux.Handle("GET /api/storefronts/{id}", a.Pages.Handler(endpoint(a.getStorefront)))
 	return http.MaxBytesHandler(mux, 4<<10)
 }
 
@@ -80,11 +81,27 @@ func (a *App) getCatalog(header http.Header, r *http.Request) ([]Shop, error) {
 	}
 	shops, err := a.repo.ShopsIn(r.Context(), id)
 	if err == nil {
-		header.Set("Cache-Control", "max-age=0, s-maxage=60") // for shared caches, as a browser's cannot be invalidated
+		header.Set("Cache-Control", sharedOnly)
 		header.Set("Cache-Tag", categoryTag(id))
 	}
 	return shops, err
 }
+
+// getStorefront needs no Cache-Tag: its response goes with the entry that it read.
+func (a *App) getStorefront(header http.Header, r *http.Request) (Storefront, error) {
+	id, err := pathID(r)
+	if err != nil {
+		return Storefront{}, err
+	}
+	front, err := a.Storefronts.Get(r.Context(), id)
+	if err == nil {
+		header.Set("Cache-Control", sharedOnly)
+	}
+	return front, err
+}
+
+// sharedOnly keeps a response out of browsers' caches, which cannot be invalidated.
+const sharedOnly = "max-age=0, s-maxage=60"
 
 func categoryTag(id int64) string { return "category:" + strconv.FormatInt(id, 10) }
 

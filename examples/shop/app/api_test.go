@@ -26,15 +26,20 @@ func TestAPI(t *testing.T) {
 		{"GET /api/dictionaries/payment", "", 200, `{"value":"card","label":"Card"}`},
 		{"GET /api/catalog/101", "", 200, `"Shop 8"`},
 		{"GET /api/catalog/101", "", 200, "catalog; hit"},
+		{"GET /api/storefronts/8", "", 200, `"category":"Coffee"`},
+		{"GET /api/storefronts/8", "", 200, "catalog; hit"},
 
 		{"PUT /api/shops/8", `{"name": "O'Brien; --"}`, 200, `O'Brien; --`},
 		{"GET /api/shops/8", "", 200, `O'Brien; --`},
 		{"GET /api/catalog/101", "", 200, `O'Brien; --`},
+		{"GET /api/storefronts/8", "", 200, `O'Brien; --`},
 
 		// The id is known only after the insert, and the filter was built without it.
 		{"GET /api/shops/5001", "", 404, "not found"},
+		{"GET /api/storefronts/5001", "", 404, "not found"},
 		{"POST /api/shops", `{"name": "Fresh", "category_id": 102}`, 200, `"id":5001`},
 		{"GET /api/shops/5001", "", 200, "Fresh"},
+		{"GET /api/storefronts/5001", "", 200, "Fresh"},
 
 		{"GET /api/dictionaries/nothing", "", 404, "not found"},
 		{"GET /api/dictionaries/" + strings.Repeat("x", 5000), "", 400, "at most 64 bytes"},

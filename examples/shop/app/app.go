@@ -37,7 +37,8 @@ type App struct {
 	Shops        *layered.Cache[int64, Shop]
 	Tree         *layered.Cache[struct{}, []Category] // a single value needs no key
 	Dictionaries *layered.Cache[string, []Term]
-	Pages        *httpcache.Cache // whole responses of the catalog route
+	Storefronts  *layered.Cache[int64, Storefront] // built from Shops and Tree
+	Pages        *httpcache.Cache                  // whole responses of the catalog and storefront routes
 
 	repo Repository
 }
@@ -77,16 +78,24 @@ func New(db DB, store layered.Store) (_ *App, err error) {
 		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close())
 	}
 
-	a.Pages, err = httpcache.New(httpcache.Options{Name: "catalog", Store: store})
+	a.Storefronts, err = layered.New(layered.Options[int64, Storefront]{
+		Name: "storefront", Store: store, TTL: TTL,
+		Load: a.buildStorefront, NotFound: sql.ErrNoRows,
+	})
 	if err != nil {
 		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close())
+	}
+
+	a.Pages, err = httpcache.New(httpcache.Options{Name: "catalog", Store: store})
+	if err != nil {
+		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close(), a.Storefronts.Close())
 	}
 	return a, nil
 }
 
 // Close closes the caches. The store and the database stay open.
 func (a *App) Close() error {
-	return errors.Join(a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close(), a.Pages.Close())
+	return errors.Join(a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close(), a.Storefronts.Close(), a.Pages.Close())
 }
 
 // Shop returns a shop, or an error that matches sql.ErrNoRows.
@@ -102,6 +111,36 @@ func (a *App) Categories(ctx context.Context) ([]Category, error) {
 // Dictionary returns the terms under code, or an error that matches sql.ErrNoRows.
 func (a *App) Dictionary(ctx context.Context, code string) ([]Term, error) {
 	return a.Dictionaries.Get(ctx, code)
+}
+
+// A Storefront is a shop with the name of its category.
+type Storefront struct {
+	Shop
+	Category string `json:"category"`
+}
+
+// buildStorefront reads other caches with its loader's context, so a storefront
+// is invalidated with its shop and with the tree. No write has to name it.
+func (a *App) buildStorefront(ctx context.Context, id int64) (Storefront, error) {
+	shop, err := a.Shop(ctx, id)
+	if err != nil {
+		return Storefront{}, err
+	}
+	tree, err := a.Categories(ctx)
+	return Storefront{shop, nameIn(tree, shop.CategoryID)}, err
+}
+
+// nameIn returns the name of a category, or "" if the tree lacks it.
+func nameIn(tree []Category, id int64) string {
+	for _, category := range tree {
+		if category.ID == id {
+			return category.Name
+		}
+		if name := nameIn(category.Children, id); name != "" {
+			return name
+		}
+	}
+	return ""
 }
 
 // WarmShops loads shops ahead of their traffic, in one query.

@@ -37,6 +37,14 @@ func (a aside) Dictionary(ctx context.Context, code string) ([]app.Term, error) 
 	})
 }
 
+// StorefrontPage caches the page under a key of its own, which RenameShop does not know of.
+func (a aside) StorefrontPage(ctx context.Context, id int64) (app.Storefront, error) {
+	return readAside(ctx, a.client, fmt.Sprintf("%s:page:%d", a.prefix, id), func() (app.Storefront, time.Duration, error) {
+		shop, err := a.Shop(ctx, id)
+		return app.Storefront{Shop: shop}, time.Minute, err
+	})
+}
+
 func (a aside) WarmShops(ctx context.Context, ids ...int64) error {
 	shops, err := a.repo.Shops(ctx, ids)
 	if err != nil {

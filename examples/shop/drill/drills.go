@@ -25,7 +25,7 @@ type Drill struct {
 }
 
 // All are the drills, in the order in which the demo runs them.
-var All = []Drill{stampede, penetration, avalanche, race, hotKey, bloom, outage}
+var All = []Drill{stampede, penetration, avalanche, race, ripple, hotKey, bloom, outage}
 
 // The shops of app.Schema that the drills use. Those below are left to other traffic.
 const (
@@ -142,9 +142,39 @@ var race = Drill{
 		}
 		close(renamed)
 		<-answered
-		return errors.Join(err, t.compare(id, 399))
+		return errors.Join(err, t.compare(id, 399, t.shop(id)))
 	},
 	kept: func(Figures) bool { return true },
+}
+
+// The page is built from a storefront, and that from the shop.
+var ripple = Drill{
+	ID:      "ripple",
+	Setup:   "a write names only its row, which a page shows through two caches",
+	Promise: "no stale page; 1 query",
+	paced:   true,
+	run: func(t *trial) error {
+		id := t.coldShops(1)[0]
+		onPage := func(r replica) (app.Shop, error) {
+			front, err := r.StorefrontPage(t.ctx, id)
+			return front.Shop, err
+		}
+		for _, r := range t.replicas {
+			if _, err := onPage(r); err != nil {
+				return err
+			}
+		}
+		watch(t, id)
+		if _, err := t.replicas[0].RenameShop(t.ctx, id, newName()); err != nil {
+			return err
+		}
+		renamed := time.Now()
+		if err := t.await("the replicas to hear", func(s layered.Stats) bool { return s.Store.Behind < time.Since(renamed) }); err != nil {
+			return err
+		}
+		return t.compare(id, 400, onPage)
+	},
+	kept: func(f Figures) bool { return f.Queries == 1 },
 }
 
 func newName() string { return fmt.Sprintf("Renamed %x", rand.Uint32()) }
@@ -222,7 +252,7 @@ var outage = Drill{
 		}); err != nil {
 			return err
 		}
-		return t.compare(written, 100)
+		return t.compare(written, 100, t.shop(written))
 	},
 	kept: func(f Figures) bool {
 		// With no Redis to share through, each replica loads each key once per MaxLag.

@@ -40,7 +40,7 @@ func runAll(t *testing.T, redisURL string) {
 		results = append(results, result)
 
 		// These catch cache-aside at any speed, which shows that they can fail.
-		if slices.Contains([]string{"penetration", "race", "bloom", "outage"}, d.ID) {
+		if slices.Contains([]string{"penetration", "race", "ripple", "bloom", "outage"}, d.ID) {
 			if result.Plain.pause = 0; d.judge(result.Plain) != Broken {
 				t.Errorf("cache-aside passed the %s drill with %+v", d.ID, result.Plain)
 			}

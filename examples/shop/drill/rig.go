@@ -6,9 +6,12 @@ package drill
 import (
 	"context"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -36,8 +39,25 @@ const (
 type replica interface {
 	Shop(ctx context.Context, id int64) (app.Shop, error)
 	Dictionary(ctx context.Context, code string) ([]app.Term, error)
+	StorefrontPage(ctx context.Context, id int64) (app.Storefront, error)
 	WarmShops(ctx context.Context, ids ...int64) error
 	RenameShop(ctx context.Context, id int64, name string) (app.Shop, error)
+}
+
+// served is a replica that uses layercache, with its API.
+type served struct {
+	*app.App
+	api http.Handler
+}
+
+func (s served) StorefrontPage(ctx context.Context, id int64) (front app.Storefront, err error) {
+	w := httptest.NewRecorder()
+	s.api.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("/api/storefronts/%d", id), nil))
+	if w.Code != http.StatusOK {
+		return front, fmt.Errorf("the page of shop %d has status %d: %s", id, w.Code, w.Body)
+	}
+	err = json.Unmarshal(w.Body.Bytes(), &front)
+	return front, err
 }
 
 // A fleet is replicas that share a database, each with a Redis client of its own.
@@ -91,7 +111,7 @@ func (r *Rig) start(ctx context.Context, redisURL string, log *slog.Logger) erro
 		}
 		r.onClose(shop.Close)
 		f.apps = append(f.apps, shop)
-		return shop, nil
+		return served{shop, shop.Handler()}, nil
 	})
 	if err != nil {
 		return err

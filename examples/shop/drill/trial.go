@@ -141,14 +141,19 @@ func absent[V any](value V, err error) error {
 	return err
 }
 
+// shop reads one shop from the cache of shops.
+func (t *trial) shop(id int64) func(replica) (app.Shop, error) {
+	return func(r replica) (app.Shop, error) { return r.Shop(t.ctx, id) }
+}
+
 // compare reads a shop n times, and counts the answers that the database contradicts.
-func (t *trial) compare(id int64, n int) error {
+func (t *trial) compare(id int64, n int, get func(replica) (app.Shop, error)) error {
 	want, err := app.Repository{DB: t.db.DB}.Shop(t.ctx, id)
 	if err != nil {
 		return err
 	}
 	t.burst(1, n, func(r replica, _ int) error {
-		got, err := r.Shop(t.ctx, id)
+		got, err := get(r)
 		if err == nil && got != want {
 			t.stale++
 		}

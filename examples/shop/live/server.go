@@ -43,7 +43,7 @@ func Serve(ctx context.Context, listener net.Listener, rig *drill.Rig) error {
 
 	s := &server{rig: rig}
 	for _, a := range rig.Replicas() {
-		s.caches = append(s.caches, a.Shops, a.Tree, a.Dictionaries, a.Pages)
+		s.caches = append(s.caches, a.Shops, a.Tree, a.Dictionaries, a.Storefronts, a.Pages)
 		s.apis = append(s.apis, a.Handler())
 	}
 	for range visitors {
