@@ -100,6 +100,22 @@ func TestNothingIsBuiltOnAMarkedKey(t *testing.T) {
 	})
 }
 
+// The loader has no entry to go by, so it reads the row itself.
+func TestNothingIsBuiltOnAMissOfAMarkedKey(t *testing.T) {
+	eachMode(t, func(t *testing.T, f *fleet) {
+		const key = "GetIfPresent k"
+		db := newDatabase(key, "v1")
+		a := newBlueprint(f, db, readBy(db)).start()
+		must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+			must(t, a.inner.Delete(ctx, key))
+			wantGet(t, a.outer, key, "v1")
+			db.set(key, "v2") // the commit
+			wantGet(t, a.outer, key, "v2")
+			return nil
+		}))
+	})
+}
+
 func TestValueBuiltInADoubleDeleteWindowEndsWithIt(t *testing.T) {
 	eachChange(t, []string{"Delete", "InvalidateTags", "Clear"}, func(t *testing.T, f *fleet, name string) {
 		p := newBlueprint(f, newDatabase("k", "lagging"), copyOf)

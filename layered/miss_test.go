@@ -89,11 +89,7 @@ func TestHugeGetManyLeavesNoMemoryBehind(t *testing.T) {
 	}
 	c := open(t, options{LocalBytes: -1, LoadMany: func(context.Context, []int) (map[int]int, error) { return nil, nil }})
 	before := heap()
-	keys := make([]int, 200_000)
-	for i := range keys {
-		keys[i] = i
-	}
-	_, err := c.GetMany(t.Context(), keys)
+	_, err := c.GetMany(t.Context(), upTo(200_000))
 	must(t, err)
 	if grown := heap() - before; grown > 2<<20 {
 		t.Errorf("the cache still holds %d KiB", grown>>10)
