@@ -72,14 +72,6 @@ func (p *blueprint) wantBuilds(key string, want int) {
 	}
 }
 
-// awaitFills waits until Redis has answered the fills that reads left behind them.
-func awaitFills(t *testing.T, caches ...*cache) {
-	t.Helper()
-	for _, c := range caches {
-		eventually(t, "the fills", func() bool { return c.Stats().Local.KeyLocks == 0 })
-	}
-}
-
 // warm reads a key of each cache in turn, and checks that it is then cached.
 func warm(t *testing.T, key, want string, caches ...*cache) {
 	t.Helper()

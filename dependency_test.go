@@ -346,7 +346,9 @@ func TestCacheWithoutAStoreFollowsCachesOnAnyStore(t *testing.T) {
 			top := open(alone, options{Name: "top", Load: outer.Get})
 
 			warm(t, "k", "v1v1v1", top)
-			awaitFills(t, read...)
+			for _, c := range read {
+				awaitFills(t, c)
+			}
 			db.set("k", "v2")
 			for i, want := range []string{"v2v1v1", "v2v2v1", "v2v2v2"} {
 				must(t, change(t.Context(), writers[i], "k"))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -49,7 +50,7 @@ func (db *catalog) open(t *testing.T, pageStore, productStore layered.Store) sto
 		if r.URL.Query().Has("untracked") {
 			ctx = layered.Untracked(ctx)
 		}
-		add(w.Header(), minute, "Vary: Accept-Language")
+		add(w.Header(), public, "Vary: Accept-Language")
 		price, err := products.Get(ctx, id)
 		if db.afterRead != nil {
 			db.afterRead(run)
@@ -175,4 +176,32 @@ func TestPageOvertakenByAWriteIsNotKept(t *testing.T) {
 		a.page("/42").is(200, "1")
 		a.page("/42").is(200, "2")
 	})
+}
+
+// The fragment is not stored, so its load ends with its header, before it reads the product.
+func TestPageGoesWithWhatItsFragmentsRead(t *testing.T) {
+	for _, line := range []string{public, "Cache-Control: no-store"} {
+		db := new(catalog)
+		db.price.Store(1)
+		products := db.open(t, nil, nil).products
+		fragments := newRig(t, httpcache.Options{Name: "fragments"}, func(w http.ResponseWriter, r *http.Request, _ int64) {
+			add(w.Header(), line)
+			w.WriteHeader(http.StatusOK)
+			time.Sleep(10 * time.Millisecond)
+			price, _ := products.Get(r.Context(), "42")
+			fmt.Fprint(w, price)
+		})
+		pages := newRig(t, httpcache.Options{}, func(w http.ResponseWriter, r *http.Request, _ int64) {
+			add(w.Header(), public)
+			request, _ := http.NewRequestWithContext(r.Context(), http.MethodGet, "/fragment", nil)
+			fragment := httptest.NewRecorder()
+			fragments.ServeHTTP(fragment, request)
+			fmt.Fprint(w, fragment.Body)
+		})
+		pages.get().is(200, "1")
+		pages.get().is(200, "1")
+		pages.ran(1)
+		db.change(t, 2, func() error { return products.Delete(t.Context(), "42") })
+		pages.get().is(200, "2")
+	}
 }
