@@ -147,7 +147,7 @@ func (v *View) notify(r *Record) {
 
 // update gives c a new invalidation of its tag.
 func (v *View) update(c *Cell, n note) {
-	if c.at = n.at; n.position > 0 {
+	if c.at = max(c.at, n.at); n.position > 0 {
 		c.stamp, c.exact = max(c.stamp, n.position), true
 	}
 	if len(v.marks[c.tag]) > 0 {
@@ -184,4 +184,12 @@ func (v *View) Recall(tag Tag) (marked bool, at clock.Instant) {
 	c := Cell{tag: tag}
 	v.recall(&c)
 	return c.Marked(), c.at
+}
+
+// LastMarked returns when a transaction last placed or renewed a mark on tag, or 0.
+// A key's marks are in its entry, so this is all that the view knows of them.
+func (v *View) LastMarked(tag Tag) clock.Instant {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.journal.notes[tag].marked
 }
