@@ -1,7 +1,9 @@
 package redistest
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -63,12 +65,24 @@ func StartCluster(tb testing.TB, replicasPerMaster int) *Cluster {
 }
 
 // Client returns a new default client, closed when tb ends.
-func (c *Cluster) Client(tb testing.TB) *redis.ClusterClient {
-	var addrs []string
+func (c *Cluster) Client(tb testing.TB) *redis.ClusterClient { return c.ClientThrough(tb, nil) }
+
+// ClientThrough is Client with a proxy before each node whose address is a key
+// of proxies.
+func (c *Cluster) ClientThrough(tb testing.TB, proxies map[string]*Proxy) *redis.ClusterClient {
+	opts := &redis.ClusterOptions{}
 	for _, master := range c.Masters {
-		addrs = append(addrs, master.Addr())
+		opts.Addrs = append(opts.Addrs, master.Addr())
 	}
-	return closing(tb, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}))
+	if proxies != nil {
+		opts.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+			if p := proxies[addr]; p != nil {
+				addr = p.Addr()
+			}
+			return new(net.Dialer).DialContext(ctx, network, addr)
+		}
+	}
+	return closing(tb, redis.NewClusterClient(opts))
 }
 
 // Slot returns the slot of a Redis key, and the index of the master that

@@ -17,9 +17,12 @@ const (
 type link struct {
 	proxy          *Proxy
 	client, server *net.TCPConn
-	subscribed     atomic.Bool
-	muted          atomic.Bool   // replies are thrown away
 	closed         chan struct{} // closed under proxy.mu
+
+	feed     atomic.Bool          // its latest command is XREAD
+	awaiting atomic.Bool          // a command has had no reply yet
+	muted    atomic.Bool          // replies are thrown away
+	replies  atomic.Pointer[Trap] // holds the next replies
 }
 
 type chunk struct {
@@ -72,16 +75,14 @@ func (l *link) read(from *net.TCPConn, out chan<- chunk) {
 			flush(start)
 			return
 		}
-		frame := data[start:]
-		switch {
-		case from == l.server:
-			if l.subscribed.Load() && startsWith(frame, "message") && l.proxy.spring(l, frame, true) != nil {
-				data = data[:start]
-			}
-		case startsWith(frame, "subscribe"):
-			l.subscribed.Store(true)
-		default:
-			if trap := l.proxy.spring(l, frame, false); trap != nil {
+		if from == l.client {
+			command := data[start:]
+			l.count(command)
+			switch trap := l.proxy.spring(l, command); {
+			case trap == nil:
+			case trap.reply:
+				l.replies.Store(trap)
+			default:
 				flush(start)
 				more = trap.hold()
 			}
@@ -89,6 +90,19 @@ func (l *link) read(from *net.TCPConn, out chan<- chunk) {
 		if !more || r.Buffered() == 0 || len(data) >= chunkBytes {
 			flush(len(data))
 		}
+	}
+}
+
+// count adds a command to the proxy's counts, and notes whether it is the feed's.
+func (l *link) count(command []byte) {
+	name := commandName(command)
+	l.feed.Store(name == "xread")
+	if name == "hello" || name == "client" {
+		return
+	}
+	l.proxy.commands.Add(1)
+	if !l.awaiting.Swap(true) && name != "xread" {
+		l.proxy.roundTrips.Add(1)
 	}
 }
 
@@ -101,9 +115,13 @@ func (l *link) write(to *net.TCPConn, in <-chan chunk) {
 		}
 		if to == l.client {
 			l.sleep(f.delay - time.Since(c.read))
+			if trap := l.replies.Swap(nil); trap != nil {
+				trap.hold()
+			}
 			if l.muted.Load() {
 				continue
 			}
+			l.awaiting.Store(false)
 		}
 		_, _ = to.Write(c.data) // read sees the same failure
 	}
@@ -114,7 +132,7 @@ func (l *link) awaitPassage() faults {
 	p := l.proxy
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for p.faults.hung || p.faults.feedHung && l.subscribed.Load() {
+	for p.faults.hung || p.faults.feedHung && l.feed.Load() {
 		if _, open := p.links[l]; !open {
 			break
 		}

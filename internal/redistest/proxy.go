@@ -3,6 +3,7 @@ package redistest
 import (
 	"net"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,6 +16,8 @@ type Proxy struct {
 	tb   testing.TB
 	addr string
 	wg   sync.WaitGroup
+
+	commands, roundTrips atomic.Int64
 
 	mu       sync.Mutex
 	changed  *sync.Cond // of faults, or a link's closing
@@ -54,11 +57,19 @@ func (p *Proxy) Client(tb testing.TB) *redis.Client {
 	return closing(tb, redis.NewClient(&redis.Options{Addr: p.addr}))
 }
 
+// Commands returns how many commands clients have sent, leaving out the
+// greetings of new connections.
+func (p *Proxy) Commands() int { return int(p.commands.Load()) }
+
+// RoundTrips returns how many commands or pipelines clients have sent, leaving
+// out the greetings and the feed.
+func (p *Proxy) RoundTrips() int { return int(p.roundTrips.Load()) }
+
 // Hang accepts connections and passes nothing. What was sent arrives after
 // Heal, even if its sender has given up.
 func (p *Proxy) Hang() { p.change(func() { p.faults.hung = true }) }
 
-// HangFeed is Hang for subscribed connections alone.
+// HangFeed is Hang for the feed alone: connections whose latest command is XREAD.
 func (p *Proxy) HangFeed() { p.change(func() { p.faults.feedHung = true }) }
 
 // Delay adds d to each round trip, however many are under way. Go's timers may
@@ -76,7 +87,7 @@ func (p *Proxy) Throttle(bytesPerSecond int) {
 // Cut closes every connection, losing what is on its way. New ones work.
 func (p *Proxy) Cut() { p.change(func() { p.cut(false) }) }
 
-// CutFeed is Cut for subscribed connections alone.
+// CutFeed is Cut for the feed alone.
 func (p *Proxy) CutFeed() { p.change(func() { p.cut(true) }) }
 
 // Refuse closes every connection and refuses new ones.
@@ -128,7 +139,7 @@ func (p *Proxy) change(f func()) {
 
 func (p *Proxy) cut(feedOnly bool) {
 	for l := range p.links {
-		if !feedOnly || l.subscribed.Load() {
+		if !feedOnly || l.feed.Load() {
 			l.close()
 		}
 	}

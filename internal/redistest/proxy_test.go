@@ -29,20 +29,55 @@ func TestProxyRepeatsCommands(t *testing.T) {
 	}
 }
 
-func TestProxyDropsOneMessage(t *testing.T) {
+func TestProxyHoldsAReply(t *testing.T) {
+	t.Parallel()
+	s := Start(t)
+	p := StartProxy(t, s.Addr())
+	rdb, held, reply := p.Client(t), p.HoldReply("incr"), make(chan int64, 1)
+	go func() { reply <- rdb.Incr(t.Context(), "n").Val() }()
+	<-held.Caught()
+	if n := rdb.Get(t.Context(), "n").Val(); n != "1" || len(reply) > 0 {
+		t.Errorf("while the reply is held the count is %q and %d replies have come, want 1 and none", n, len(reply))
+	}
+	held.Release()
+	if n := <-reply; n != 1 {
+		t.Errorf("the reply is %d, want 1", n)
+	}
+}
+
+func TestProxyHangsTheFeedAlone(t *testing.T) {
+	t.Parallel()
+	p := StartProxy(t, Start(t).Addr())
+	rdb := closing(t, redis.NewClient(&redis.Options{Addr: p.Addr(), ReadTimeout: 250 * time.Millisecond, MaxRetries: -1}))
+	read := func() error {
+		return rdb.XRead(t.Context(), &redis.XReadArgs{Streams: []string{"news", "0"}, Block: -1}).Err()
+	}
+	write := func() error {
+		return rdb.XAdd(t.Context(), &redis.XAddArgs{Stream: "news", Values: []string{"xread", ""}}).Err()
+	}
+	must(t, write())
+	must(t, read())
+
+	p.HangFeed()
+	must(t, write()) // on the connection that was the feed
+	if read() == nil {
+		t.Error("XREAD succeeded")
+	}
+}
+
+func TestProxyCountsTraffic(t *testing.T) {
 	t.Parallel()
 	p := StartProxy(t, Start(t).Addr())
 	rdb := p.Client(t)
-	sub := rdb.Subscribe(t.Context(), "news")
-	defer sub.Close()
-	_, err := sub.Receive(t.Context())
+	must(t, rdb.Ping(t.Context()).Err())
+	commands := p.Commands()
+	pipe := rdb.Pipeline()
+	pipe.Incr(t.Context(), "a")
+	pipe.Incr(t.Context(), "b")
+	_, err := pipe.Exec(t.Context())
 	must(t, err)
-
-	p.DropMessage("first")
-	rdb.Publish(t.Context(), "news", "first")
-	rdb.Publish(t.Context(), "news", "second")
-	if m, err := sub.ReceiveMessage(t.Context()); err != nil || m.Payload != "second" {
-		t.Errorf("got %v, %v; want the second message", m, err)
+	if commands, trips := p.Commands()-commands, p.RoundTrips(); commands != 2 || trips != 2 {
+		t.Errorf("the pipeline made %d commands and round trip number %d, want 2 and 2", commands, trips)
 	}
 }
 

@@ -39,9 +39,11 @@ func appendFrame(buf []byte, r *bufio.Reader) ([]byte, error) {
 	return buf, nil
 }
 
-// startsWith reports whether frame is an array or a push whose first element
-// ends in word, so that "message" also finds "pmessage".
-func startsWith(frame []byte, word string) bool {
-	const header = 32 // room for two lengths and the word
-	return bytes.Contains(frame[:min(len(frame), header)], []byte(word+"\r\n"))
+// commandName returns the first word of a command, as its client wrote it.
+func commandName(command []byte) string {
+	const nameLine = 2 // after the number of words and the length of the first
+	if lines := bytes.SplitN(command, []byte("\r\n"), nameLine+2); len(lines) > nameLine {
+		return string(lines[nameLine])
+	}
+	return ""
 }

@@ -5,19 +5,20 @@ import (
 	"slices"
 )
 
-// A Trap catches the next command or message that contains all of some texts.
-// go-redis sends command names in lower case.
+// A Trap catches the next command that contains all of some texts. go-redis
+// sends command names in lower case.
 type Trap struct {
-	texts   []string
-	message bool
+	texts []string
+	reply bool // the command runs, and its reply is held
 
 	caught  chan struct{}
 	link    *link     // set before caught closes
-	verdict chan bool // whether the connection goes on after the held command
+	verdict chan bool // whether the connection goes on after what is held
 }
 
-// DropMessage loses one pub/sub message and leaves its connection healthy.
-func (p *Proxy) DropMessage(texts ...string) *Trap { return p.setTrap(texts, true) }
+// HoldReply lets one command run, and keeps the replies to its pipeline from
+// the client until [Trap.Release].
+func (p *Proxy) HoldReply(texts ...string) *Trap { return p.setTrap(texts, true) }
 
 // Hold keeps one command, and those behind it on its connection, from the
 // server until [Trap.Release] or [Trap.Run].
@@ -34,7 +35,7 @@ func (p *Proxy) LoseReply(texts ...string) *Trap {
 // Caught is closed once the trap has caught something.
 func (t *Trap) Caught() <-chan struct{} { return t.caught }
 
-// Release sends the held command on as if nothing had happened. If none is
+// Release sends what is held on as if nothing had happened. If none is
 // held yet, the one that would be passes.
 func (t *Trap) Release() { t.verdict <- true }
 
@@ -53,22 +54,21 @@ func (t *Trap) Run() {
 	<-t.link.closed
 }
 
-func (p *Proxy) setTrap(texts []string, message bool) *Trap {
-	t := &Trap{texts: texts, message: message, caught: make(chan struct{}), verdict: make(chan bool, 1)}
+func (p *Proxy) setTrap(texts []string, reply bool) *Trap {
+	t := &Trap{texts: texts, reply: reply, caught: make(chan struct{}), verdict: make(chan bool, 1)}
 	p.change(func() { p.traps = append(p.traps, t) })
 	return t
 }
 
 // spring returns the oldest trap that catches frame, or nil.
-func (p *Proxy) spring(l *link, frame []byte, message bool) *Trap {
+func (p *Proxy) spring(l *link, frame []byte) *Trap {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	lacks := func(text string) bool { return !bytes.Contains(frame, []byte(text)) }
 	for i, t := range p.traps {
-		if t.message == message && !slices.ContainsFunc(t.texts, lacks) {
+		if !slices.ContainsFunc(t.texts, lacks) {
 			p.traps = slices.Delete(p.traps, i, i+1)
 			t.link = l
-			close(t.caught)
 			return t
 		}
 	}
@@ -77,6 +77,7 @@ func (p *Proxy) spring(l *link, frame []byte, message bool) *Trap {
 
 // hold waits for the verdict, and reports whether the connection goes on.
 func (t *Trap) hold() (more bool) {
+	close(t.caught)
 	select {
 	case more = <-t.verdict:
 	case <-t.link.closed:
