@@ -21,6 +21,8 @@ type actor struct {
 	name    string
 	store   *redisstore.Store
 	cache   *layered.Cache[int, row]
+	views   *layered.Cache[int, rowSet]
+	pages   *layered.Cache[int, rowSet]
 	closed  atomic.Bool
 	writers chan struct{} // fewer than its workers, so that reads go on while writes hang
 
@@ -38,14 +40,18 @@ type operation struct {
 }
 
 var operations = []operation{
-	{"Get", 14000, false, (*actor).get},
+	{"Get", 10500, false, (*actor).get},
 	{"GetOrLoad", 2000, false, (*actor).getOrLoad},
 	{"GetIfPresent", 1500, false, (*actor).getIfPresent},
 	{"GetMany", 1000, false, (*actor).getMany},
 	{"Get, soon cancelled", 300, false, (*actor).getInHaste},
+	{"view", 1500, false, (*actor).getView},
+	{"page", 1600, false, (*actor).getPage},
+	{"pages", 300, false, (*actor).getPages},
 	{"Refresh", 200, false, (*actor).refresh},
 	{"Delete", 400, true, (*actor).delete},
 	{"GetOrLoad, overtaken", 100, true, (*actor).overtake},
+	{"Delete, then a page", 100, true, (*actor).buildOnOldCopy},
 	{"Set", 250, true, (*actor).set},
 	{"Update", 150, true, (*actor).update},
 	{"InvalidateTags", 99, true, (*actor).invalidateTags},
@@ -70,11 +76,20 @@ func pickSome(rng *rand.Rand, most int, wanted func(key int) bool) []int {
 	return keys
 }
 
+// pickCold returns any key that suits Delete, all being equally likely.
+func pickCold(rng *rand.Rand) int {
+	key := rng.IntN(ledgerKeys)
+	if settable(key) {
+		key--
+	}
+	return key
+}
+
 func anyKey(int) bool          { return true }
 func notSettable(key int) bool { return !settable(key) }
 
 func (a *actor) loadMany(_ context.Context, keys []int) (rows map[int]row, err error) {
-	if rand.IntN(200) == 0 {
+	if rand.IntN(1000) < 5+a.setup.profile.failures {
 		err = errDatabase
 	}
 	rows = map[int]row{}
@@ -83,17 +98,22 @@ func (a *actor) loadMany(_ context.Context, keys []int) (rows map[int]row, err e
 			rows[key] = rowAt(key, version)
 		}
 	}
-	// The loader dawdles after it has read, which is when writes overtake it.
+	a.dawdle()
+	if err != nil {
+		return nil, err
+	}
+	return rows, nil
+}
+
+// dawdle sometimes delays a loader after it has read, which is when writes
+// overtake it.
+func (a *actor) dawdle() {
 	switch n := rand.IntN(4000); {
 	case n == 0:
 		time.Sleep(rand.N(2 * a.ledger.maxLag))
 	case n < 200:
 		time.Sleep(rand.N(3 * time.Millisecond))
 	}
-	if err != nil {
-		return nil, err
-	}
-	return rows, nil
 }
 
 func (a *actor) load(ctx context.Context, key int) (row, error) {
@@ -102,6 +122,10 @@ func (a *actor) load(ctx context.Context, key int) (row, error) {
 		err = layered.ErrNotFound
 	}
 	return rows[key], err
+}
+
+func (a *actor) begin(what string) event {
+	return event{began: a.ledger.now(), who: a.name, what: what}
 }
 
 func (a *actor) floors(key int) floors {
@@ -174,34 +198,40 @@ func (a *actor) getIfPresent(rng *rand.Rand, e event) {
 
 func (a *actor) getMany(rng *rand.Rand, e event) { a.readAll(e, pickSome(rng, 6, anyKey)) }
 
-// sweep reads every key, to find stale entries that the traffic would not read.
+// sweep reads every page and row, to find stale entries that the traffic would
+// not read.
 func (a *actor) sweep() {
 	const batch = 256
-	for first := 0; first < ledgerKeys; first += batch {
-		keys := make([]int, batch)
-		for i := range keys {
-			keys[i] = first + i
-		}
-		a.readAll(event{began: a.ledger.now(), who: a.name, what: "sweep"}, keys)
+	for i := range ledgerKeys / batch {
+		a.readPages(a.begin("sweep of pages"), span(batch/rowsPerPage, i))
+		a.readAll(a.begin("sweep"), span(batch, i))
 	}
 }
 
 func (a *actor) readAll(e event, keys []int) {
+	a.readSet(e, keys, func() (rowSet, error) { return a.cache.GetMany(a.ctx, keys) })
+}
+
+// readSet judges one read that returns the rows of several keys.
+func (a *actor) readSet(e event, keys []int, get func() (rowSet, error)) {
 	before := map[int]floors{}
 	for _, key := range keys {
 		before[key] = a.floors(key)
 	}
-	rows, err := a.cache.GetMany(a.ctx, keys)
+	rows, err := get()
 	for key, f := range before {
-		switch r, found := rows[key]; {
-		case found:
-			a.observe(e, key, f, r, nil)
-		case err == nil:
-			a.observe(e, key, f, r, layered.ErrNotFound)
-		default:
-			a.excuse(e, key, err, errDatabase)
-		}
+		a.observeIn(rows, e, key, f, err)
 	}
+}
+
+func (a *actor) observeIn(rows rowSet, e event, key int, f floors, err error) {
+	r, found := rows[key]
+	if found {
+		err = nil
+	} else if err == nil {
+		err = layered.ErrNotFound
+	}
+	a.observe(e, key, f, r, err)
 }
 
 func (a *actor) refresh(rng *rand.Rand, e event) {
@@ -257,10 +287,7 @@ func (a *actor) rewrite(e event, keys ...int) {
 // overtake has some instance write a cold key in the middle of its load. Chance
 // does that only to hot keys, where the next write soon hides a stale fill.
 func (a *actor) overtake(rng *rand.Rand, e event) {
-	key := rng.IntN(ledgerKeys)
-	if settable(key) {
-		key--
-	}
+	key := pickCold(rng)
 	reached, overtaken := make(chan struct{}), make(chan struct{})
 	reach := sync.OnceFunc(func() { close(reached) })
 	load := func(ctx context.Context, key int) (row, error) {
@@ -276,7 +303,7 @@ func (a *actor) overtake(rng *rand.Rand, e event) {
 	})
 	<-reached
 	writer := a.actors[rng.IntN(instances)].Load()
-	writer.rewrite(event{began: a.ledger.now(), who: writer.name, what: "Delete"}, key)
+	writer.rewrite(writer.begin("Delete"), key)
 	close(overtaken)
 	reader.Wait()
 }
@@ -335,6 +362,9 @@ func (a *actor) update(rng *rand.Rand, e event) {
 		if err == nil {
 			time.Sleep(time.Duration(rng.IntN(4)/3) * time.Millisecond)
 			changes = a.commit(keys...)
+			if rng.IntN(4) == 0 {
+				a.readOwnWrite(ctx, changes[rng.IntN(len(changes))])
+			}
 		}
 		return err
 	})

@@ -11,6 +11,7 @@ type database struct {
 	mu       sync.Mutex
 	versions map[string]int
 	loads    int
+	loadsBy  map[string]int
 	gates    map[string]*gate
 }
 
@@ -18,7 +19,7 @@ type database struct {
 type gate struct{ reached, open chan struct{} }
 
 func newDatabase() *database {
-	return &database{versions: map[string]int{}, gates: map[string]*gate{}}
+	return &database{versions: map[string]int{}, loadsBy: map[string]int{}, gates: map[string]*gate{}}
 }
 
 func (db *database) value(key string) string {
@@ -41,6 +42,16 @@ func (db *database) loadCount() int {
 	return db.loads
 }
 
+// loadsOf returns how often any of keys was loaded.
+func (db *database) loadsOf(keys ...string) (n int) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for _, key := range keys {
+		n += db.loadsBy[key]
+	}
+	return n
+}
+
 // stopNextLoad puts a gate in the way of the next load of key.
 func (db *database) stopNextLoad(key string) *gate {
 	db.mu.Lock()
@@ -53,6 +64,7 @@ func (db *database) load(ctx context.Context, key string) (string, error) {
 	value := db.value(key)
 	db.mu.Lock()
 	db.loads++
+	db.loadsBy[key]++
 	g := db.gates[key]
 	delete(db.gates, key)
 	db.mu.Unlock()

@@ -1,32 +1,15 @@
 package faulttest
 
 import (
-	"testing"
 	"time"
 
 	"example.com/layercache/internal/redistest"
 )
 
-// A stage is a server with a proxy for each instance.
-type stage struct {
-	server  *redistest.Server
-	proxies []*redistest.Proxy
-}
-
-func startStage(t *testing.T, instances int) *stage {
-	t.Helper()
-	s := &stage{server: redistest.StartReal(t)}
-	for range instances {
-		s.proxies = append(s.proxies, redistest.StartProxy(t, s.server.Addr()))
-	}
-	return s
-}
-
-// A fault strikes the server, or one instance's proxy, for about the time given,
-// and then mends what it broke.
+// A fault strikes a shard, or one instance's links, and then mends what it broke.
 type fault struct {
 	name   string
-	strike strike
+	strike func(target)
 }
 
 var faults = []fault{
@@ -36,65 +19,86 @@ var faults = []fault{
 	{"slow network", network(func(p *redistest.Proxy) { p.Delay(60 * time.Millisecond) })},
 	{"cut", briefly(network((*redistest.Proxy).Cut))},
 	{"cut feed", briefly(network((*redistest.Proxy).CutFeed))},
-	{"lost message", network(func(p *redistest.Proxy) { p.DropMessage() })},
 	{"lost replies", briefly(network(func(p *redistest.Proxy) {
+		p.LoseReply("xread")
 		for range 4 {
 			p.LoseReply("eval")
 		}
 	}))},
-	{"late duplicate", func(_ *stage, p *redistest.Proxy, d time.Duration) {
-		trap := p.Hold("eval")
+	{"late duplicate", func(at target) {
+		trap := at.links[0].Hold("eval")
 		select {
 		case <-trap.Caught():
 			trap.Disconnect()
-			time.Sleep(d / 2)
+			time.Sleep(at.lasts / 2)
 			trap.Run()
-		case <-time.After(d):
+		case <-time.After(at.lasts):
 			trap.Release()
 		}
 	}},
 	{"server stopped", server((*redistest.Server).Pause, (*redistest.Server).Resume)},
 	{"server full", server(do("CONFIG", "SET", "maxmemory", "1"), do("CONFIG", "SET", "maxmemory", "0"))},
 	{"restart from a snapshot", server((*redistest.Server).Snapshot, (*redistest.Server).Restart)},
-	{"failover to a replica that lagged", func(s *stage, _ *redistest.Proxy, d time.Duration) {
-		replica := s.server.StartReplica()
-		time.Sleep(d / 2)
-		replica.Do("REPLICAOF", "NO", "ONE")
-		time.Sleep(d / 2)
-		s.server.Kill()
-		s.server = replica
-		for _, p := range s.proxies {
-			p.Retarget(replica.Addr())
-		}
-	}},
+	{"failover to a replica that lagged", target.failOver},
 	{"SCRIPT FLUSH", briefly(server(do("SCRIPT", "FLUSH"), nil))},
 	{"FLUSHALL", briefly(server(do("FLUSHALL"), nil))},
-	{"record evicted", briefly(server(do("DEL", recordKey), nil))},
+	{"log trimmed past an instance", func(at target) {
+		for _, p := range at.links {
+			p.Refuse()
+			defer p.Heal()
+		}
+		time.Sleep(at.lasts / 4)
+		const trim = `for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('XTRIM', key, 'MAXLEN', ARGV[2]) end return 0`
+		for _, sh := range at.shards {
+			sh.master.Do("EVAL", trim, 0, logKey, int(at.lasts)%2) // leaves one record, or none
+		}
+	}},
+	{"log evicted", evicted(logKey)},
+	{"head evicted", evicted(headKey)},
+	{"tag stamps evicted", evicted(tagsKey)},
+	{"key stamps evicted", evicted(keyStamps)},
+	{"marks and wake-ups evicted", evicted(marksKey, wakeKey)},
+	{"jobs and heartbeats evicted", evicted(jobKeys, beatKeys)},
+	{"entries and leases evicted", evicted("lc:[^{]*[123]")},
 }
 
-type strike = func(*stage, *redistest.Proxy, time.Duration)
-
-func network(begin func(*redistest.Proxy)) strike {
-	return func(_ *stage, p *redistest.Proxy, d time.Duration) {
-		begin(p)
-		time.Sleep(d)
-		p.Heal()
+func network(begin func(*redistest.Proxy)) func(target) {
+	return func(at target) {
+		for _, p := range at.links {
+			begin(p)
+			defer p.Heal()
+		}
+		time.Sleep(at.lasts)
 	}
 }
 
-func server(begin, end func(*redistest.Server)) strike {
-	return func(s *stage, _ *redistest.Proxy, d time.Duration) {
-		begin(s.server)
-		time.Sleep(d)
+func server(begin, end func(*redistest.Server)) func(target) {
+	return func(at target) {
+		begin(at.master)
+		time.Sleep(at.lasts)
 		if end != nil {
-			end(s.server)
+			end(at.master)
 		}
 	}
+}
+
+func evicted(patterns ...string) func(target) {
+	return briefly(func(at target) {
+		for _, sh := range at.shards {
+			for _, pattern := range patterns {
+				evict(at.t, sh.master, pattern)
+			}
+		}
+		time.Sleep(at.lasts)
+	})
 }
 
 // briefly shortens the wait after a fault that is over in an instant.
-func briefly(f strike) strike {
-	return func(s *stage, p *redistest.Proxy, d time.Duration) { f(s, p, d/4) }
+func briefly(strike func(target)) func(target) {
+	return func(at target) {
+		at.lasts /= 4
+		strike(at)
+	}
 }
 
 func do(command ...any) func(*redistest.Server) {

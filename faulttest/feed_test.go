@@ -3,19 +3,18 @@ package faulttest
 import (
 	"context"
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
 	"example.com/layercache/internal/redistest"
 )
 
-func TestLagIsBoundedWhenMessagesAreLost(t *testing.T) {
+func TestLagIsBoundedWhenTheFeedFails(t *testing.T) {
 	t.Parallel()
 	faults := map[string]func(*redistest.Proxy){
 		"instance cut off": (*redistest.Proxy).Hang,
 		"feed silent":      (*redistest.Proxy).HangFeed,
-		"one message lost": func(p *redistest.Proxy) { p.DropMessage(cacheName) },
+		"feed cut":         func(p *redistest.Proxy) { p.HangFeed(); time.AfterFunc(maxLag/10, p.CutFeed) },
 	}
 	for faultName, fault := range faults {
 		for writeName, write := range writes {
@@ -45,45 +44,24 @@ func TestStaleIfErrorOnACutOffInstance(t *testing.T) {
 	}
 }
 
-func TestLaterMessagesDoNotHideALostOne(t *testing.T) {
+func TestLostFeedCostsOnlyWhatWasWritten(t *testing.T) {
 	t.Parallel()
-	p := startPair(t)
-	p.far.warm("lost")
-	trap := p.proxy.DropMessage("lost")
-	p.near.rewrite("lost")
-	receive(t, "the message", trap.Caught())
-	p.near.rewrite("heard")
-	p.far.wantCurrentAfterLag("lost")
-	if p.far.Stats().Store.Gaps == 0 {
-		t.Error("Stats counts no gap")
-	}
-}
-
-func TestSubscriberDroppedAsSlow(t *testing.T) {
-	t.Parallel()
-	p := startPair(t)
-	keys := numbered(strings.Repeat("k", 2000), 64) // one message that overflows the buffer
-	p.far.warm(keys...)
-	p.server.Do("CONFIG", "SET", "client-output-buffer-limit", "pubsub 1024 0 0")
-	p.near.rewrite(keys...)
-	p.far.wantCurrentAfterLag(keys...)
-	p.far.awaitUp()
-	if p.far.Stats().Store.Gaps == 0 {
-		t.Error("Stats counts no gap, so Redis may not have dropped the subscriber")
-	}
-}
-
-func TestQuietGapKeepsL1(t *testing.T) {
-	t.Parallel()
-	for name, gap := range map[string]func(pair){
-		"feed cut": func(p pair) {
-			p.proxy.CutFeed()
-			time.Sleep(maxLag)
+	for name, lose := range map[string]func(p pair, write func()){
+		"one reply lost": func(p pair, write func()) {
+			trap := p.proxy.LoseReply("xread")
+			receive(p.far.t, "the feed's next read", trap.Caught())
+			write()
 		},
-		"outage": func(p pair) {
-			p.proxy.Hang()
-			p.far.awaitDown()
-			p.proxy.Heal()
+		"feed silent": func(p pair, write func()) {
+			p.proxy.HangFeed()
+			write()
+			time.Sleep(maxLag)
+			p.proxy.CutFeed()
+		},
+		"outage": func(p pair, write func()) {
+			p.proxy.Refuse()
+			write()
+			time.Sleep(maxLag)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -91,17 +69,25 @@ func TestQuietGapKeepsL1(t *testing.T) {
 			p := startPair(t)
 			keys := numbered("k", 20)
 			p.far.warm(keys...)
-			gap(p)
-			p.far.awaitUp()
+			p.far.warm(eachKey("")...)
+			lose(p, func() {
+				rewriteEach(p.near, "")
+				p.near.invalidateUnrelated("unrelated", 5000) // several pages of the log
+			})
+			p.proxy.Heal()
+			p.near.rewrite("later")
+			awaitProofs(p.far)
 
+			p.far.wantCurrent(eachKey("")...)
 			before := p.far.Stats().Reads.L1
 			p.far.wantCached(keys...)
-			wantEqual(t, "L1 hits after the gap", int(p.far.Stats().Reads.L1-before), len(keys))
+			wantEqual(t, "L1 hits", int(p.far.Stats().Reads.L1-before), len(keys))
+			wantEqual(t, "gaps", p.far.Stats().Store.Gaps, 0)
 		})
 	}
 }
 
-func TestLongLoadThatMissesItsMessage(t *testing.T) {
+func TestLongLoadThatMissesItsInvalidation(t *testing.T) {
 	t.Parallel()
 	for name, write := range writes {
 		t.Run(name, func(t *testing.T) {

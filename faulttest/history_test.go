@@ -4,12 +4,10 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
-	"example.com/layercache/layered"
 	"example.com/layercache/redisstore"
 )
 
@@ -18,8 +16,8 @@ var (
 	seedFlag = flag.Uint64("seed", 1, "the seed of TestHistory's first round; each later round adds one")
 )
 
-// TestHistory checks P2, P3 and P4 on every read while faults strike. It is not
-// parallel, because it takes all the processor time that it can get.
+// TestHistory checks P2, P3, P4 and P9 on every read while faults strike. It is
+// not parallel, because it takes all the processor time that it can get.
 func TestHistory(t *testing.T) {
 	var total tally
 	for seed := *seedFlag; total.ops < *opsFlag; seed++ {
@@ -32,24 +30,21 @@ func TestHistory(t *testing.T) {
 	t.Log("no violation in", total)
 }
 
-// profiles are the options that rounds take in turn.
-var profiles = []layered.Options[int, row]{
-	{TTL: time.Minute, StaleWhileRevalidate: time.Minute, StaleIfError: time.Minute},
-	{TTL: time.Minute},
-	{TTL: 300 * time.Millisecond, StaleWhileRevalidate: time.Minute},
-	{TTL: time.Minute, LocalBytes: 256 << 10},
-	{TTL: 500 * time.Millisecond, StaleIfError: time.Minute, DoubleDelete: 20 * time.Millisecond},
-}
-
-// historyRound inflicts every fault once, in a random order.
+// historyRound inflicts every fault once, in a random order. Every third round
+// is on a Cluster.
 func historyRound(t *testing.T, seed uint64) tally {
 	const lag = 150 * time.Millisecond
-	s := startStage(t, instances)
+	start := startStage
+	if seed%3 == 0 {
+		start = startClusterStage
+	}
+	s, p := start(t, instances), profiles[seed%uint64(len(profiles))]
+	t.Logf("%s, on %d shards", p.name, len(s.shards))
 	r := startRun(t, setup{
-		seed:   seed,
-		client: func(i int) redis.UniversalClient { return s.proxies[i].Client(t) },
-		store:  redisstore.Options{MaxLag: lag, LeaseTTL: lag, CallTimeout: lag / 3},
-		cache:  profiles[seed%uint64(len(profiles))],
+		seed:    seed,
+		client:  s.client,
+		store:   redisstore.Options{MaxLag: lag, LeaseTTL: lag, CallTimeout: lag / 3},
+		profile: p,
 	})
 	rng := rand.New(rand.NewPCG(seed, seed))
 	for _, i := range rng.Perm(len(faults)) {
@@ -58,8 +53,9 @@ func historyRound(t *testing.T, seed uint64) tally {
 		if seed > 1 && rng.IntN(30) == 0 {
 			d = 2200 * time.Millisecond // past the timeout of writes; too slow for the default round
 		}
-		r.ledger.noteFault(fmt.Sprintf("%s begins (instance%d, if only one)", f.name, victim))
-		f.strike(s, s.proxies[victim], d)
+		at := s.aim(rng, victim, d)
+		r.ledger.noteFault(fmt.Sprintf("%s begins (shard %d, or %d links of instance%d)", f.name, slices.Index(s.shards, at.shard), len(at.links), victim))
+		f.strike(at)
 		r.ledger.noteFault(f.name + " ends")
 		r.tally.faults++
 
@@ -71,7 +67,7 @@ func historyRound(t *testing.T, seed uint64) tally {
 		if rng.IntN(2) == 0 { // otherwise the next fault strikes during the recovery
 			r.awaitRecovery()
 		}
-		r.proceed(2000)
+		r.proceed(1500)
 		if r.broken.Load() {
 			break
 		}

@@ -16,14 +16,24 @@ import (
 )
 
 const (
-	maxLag   = 2 * time.Second // the default
-	leaseTTL = 3 * time.Second // the default
+	maxLag       = 2 * time.Second // the default
+	leaseTTL     = 3 * time.Second // the default
+	writeTimeout = 2 * time.Second
 	// callTimeout is above the default, so that a busy machine does not pass
 	// for a slow Redis in tests that count loads.
 	callTimeout = time.Second
 
 	cacheName = "rows"
-	recordKey = "lc:" + cacheName + ":%record"
+
+	// The store's own keys, and patterns for those of which there are several.
+	logKey    = "lc:{lc}:log"
+	headKey   = "lc:{lc}:head"
+	tagsKey   = "lc:{lc}:tags"
+	marksKey  = "lc:{lc}:marks"
+	wakeKey   = "lc:{lc}:wake"
+	keyStamps = "lc:{lc}:keys:*"
+	jobKeys   = "lc:{lc}:job:*"
+	beatKeys  = "lc:{*}:beat"
 )
 
 func redisKey(key string) string { return "lc:" + cacheName + ":" + key }
@@ -35,6 +45,9 @@ type instance struct {
 	t   *testing.T
 	db  *database
 	log *logBook
+
+	store   *redisstore.Store
+	options layered.Options[string, string]
 }
 
 type config struct {
@@ -60,16 +73,31 @@ func launch(t *testing.T, db *database, rdb redis.UniversalClient, edits ...func
 	store, err := redisstore.New(rdb, c.store)
 	must(t, err)
 	t.Cleanup(func() { _ = store.Close() })
-	c.cache.Store = store
-	in.Cache, err = layered.New(c.cache)
-	must(t, err)
 	t.Cleanup(func() {
-		if t.Failed() {
-			t.Logf("an instance's log:\n%s", strings.Join(in.log.lines(), ""))
+		if lines := in.log.lines(); t.Failed() && len(lines) > 0 {
+			t.Logf("an instance's log:\n%s", strings.Join(lines, ""))
 		}
-		_ = in.Close()
 	})
-	return in
+	c.cache.Store = store
+	in.store, in.options = store, c.cache
+	return in.sibling(c.cache.Name)
+}
+
+// sibling returns the instance with another cache on its store, which is like
+// the first but for its name and the edits.
+func (in *instance) sibling(name string, edits ...func(*config)) *instance {
+	in.t.Helper()
+	c := config{cache: in.options}
+	c.cache.Name = name
+	for _, edit := range edits {
+		edit(&c)
+	}
+	cache, err := layered.New(c.cache)
+	must(in.t, err)
+	in.t.Cleanup(func() { _ = cache.Close() })
+	other := *in
+	other.Cache = cache
+	return &other
 }
 
 // join starts an instance and waits until it is in touch with Redis.
@@ -97,6 +125,7 @@ func startPair(t *testing.T, edits ...func(*config)) pair {
 	// Run the common scripts once, so that no trap is spent on a NOSCRIPT.
 	must(t, p.far.Set(t.Context(), "first", p.db.value("first")))
 	p.far.wantCurrent("second")
+	p.far.awaitFills()
 	return p
 }
 
@@ -119,6 +148,12 @@ func (in *instance) awaitDown() {
 	redistest.Await(in.t, "the store to be down", func() bool { return !in.Stats().Store.Up })
 }
 
+// awaitFills waits until Redis has answered every fill, which reads do not.
+func (in *instance) awaitFills() {
+	in.t.Helper()
+	redistest.Await(in.t, "the fills", func() bool { return in.Stats().Local.KeyLocks == 0 })
+}
+
 // wantCurrent reads each key and wants what the database holds.
 func (in *instance) wantCurrent(keys ...string) {
 	in.t.Helper()
@@ -139,7 +174,7 @@ func (in *instance) wantCached(keys ...string) {
 	}
 }
 
-// warm reads keys until one pass finds them all in L1.
+// warm reads keys until one pass finds them all in L1, and Redis has them.
 func (in *instance) warm(keys ...string) {
 	in.t.Helper()
 	redistest.Await(in.t, "L1 to hold the keys", func() bool {
@@ -147,6 +182,7 @@ func (in *instance) warm(keys ...string) {
 		in.wantCurrent(keys...)
 		return in.Stats().Reads.L1-before == uint64(len(keys))
 	})
+	in.awaitFills()
 }
 
 // rewrite changes rows and deletes their entries.

@@ -16,12 +16,12 @@ func patient(c *config) { c.store.CallTimeout = 10 * time.Second }
 
 func TestLostReplyLeavesNoStuckLease(t *testing.T) {
 	t.Parallel()
-	for name, text := range map[string]string{"lease": redisKey("k"), "fill": "k=v0"} {
+	for name, texts := range map[string][]string{"lease": {"eval", redisKey("k")}, "fill": {"k=v0"}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			p := startPair(t, patient, func(c *config) { c.store.LeaseTTL = time.Minute })
 			loads := p.db.loadCount()
-			trap := p.proxy.LoseReply(text)
+			trap := p.proxy.LoseReply(texts...)
 			wantEqual(t, "the value", p.far.getLater("k")(), "k=v0")
 			receive(t, "the command", trap.Caught())
 			wantEqual(t, "the other instance's value", p.near.getLater("k")(), "k=v0")
@@ -34,10 +34,9 @@ func TestLostReplyToAWrite(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
 	p.near.warm("needle")
-	entry, record := p.proxy.LoseReply(redisKey("needle")), p.proxy.LoseReply(recordKey, "needle")
+	trap := p.proxy.LoseReply(logKey, "needle")
 	p.far.rewrite("needle")
-	receive(t, "the entry's command", entry.Caught())
-	receive(t, "the record's command", record.Caught())
+	receive(t, "the command", trap.Caught())
 	p.newcomer().wantCurrent("needle")
 	p.near.wantCurrentAfterLag("needle")
 }
@@ -47,7 +46,7 @@ func TestLostReplyToAWrite(t *testing.T) {
 func TestDelayedDuplicateOfTheLease(t *testing.T) {
 	t.Parallel()
 	p := startPair(t, patient)
-	duplicate := p.proxy.Hold(redisKey("k"))
+	duplicate := p.proxy.Hold("eval", redisKey("k"))
 	slow := p.db.stopNextLoad("k")
 	read := p.far.getLater("k")
 	receive(t, "the lease command", duplicate.Caught())
@@ -59,6 +58,7 @@ func TestDelayedDuplicateOfTheLease(t *testing.T) {
 	duplicate.Run()
 	close(slow.open)
 	read()
+	p.far.awaitFills()
 	p.newcomer().wantCurrent("k")
 }
 
@@ -103,7 +103,7 @@ func TestTimedOutFillRunsLate(t *testing.T) {
 func TestTimedOutLeaseRunsLate(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
-	lease := p.proxy.Hold(redisKey("k"))
+	lease := p.proxy.Hold("eval", redisKey("k"))
 	p.far.wantCurrent("k")
 	receive(t, "the lease command", lease.Caught())
 	lease.Release()

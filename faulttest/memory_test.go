@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
 )
 
@@ -20,13 +19,7 @@ func TestFullServerWithoutEviction(t *testing.T) {
 	p.server.Do("CONFIG", "SET", "maxmemory-policy", "noeviction")
 	p.server.Do("CONFIG", "SET", "maxmemory", "1")
 
-	newcomer := func() *instance { // a full Redis 8 refuses SUBSCRIBE, so its feed may be down
-		in := launch(t, p.db, p.server.Client(t))
-		redistest.Await(t, "the store to be up", func() bool { return in.Stats().Store.Up })
-		return in
-	}
-
-	newcomer().wantCached(keys...)
+	p.newcomer().wantCached(keys...)
 	p.near.wantCurrent("cold")
 
 	p.near.rewrite("deleted")
@@ -39,12 +32,12 @@ func TestFullServerWithoutEviction(t *testing.T) {
 		defer p.db.change("updated")
 		return p.near.Delete(ctx, "updated")
 	}))
-	newcomer().wantCurrent(keys...)
+	p.newcomer().wantCurrent(keys...)
 	p.far.wantCurrentAfterLag(keys...)
 
 	p.db.change("cleared")
 	must(t, p.near.Clear(t.Context()))
-	last := newcomer()
+	last := p.newcomer()
 	last.wantCurrent(keys...)
 
 	p.server.Do("CONFIG", "SET", "maxmemory", "0")
@@ -73,25 +66,35 @@ func TestFullServerThatEvicts(t *testing.T) {
 	p.far.wantCurrentAfterLag(keys...)
 }
 
-// Tags and Clear leave entries in Redis, and only the record says they are void.
-func TestEvictedRecordRevivesNothing(t *testing.T) {
+// Tags and Clear leave entries in Redis, and only the store's own keys say that
+// they are void.
+func TestEvictedStoreKeyRevivesNothing(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"InvalidateTags", "Clear"} {
-		t.Run(name, func(t *testing.T) {
+	for _, pattern := range []string{logKey, headKey, tagsKey, "lc:{lc}:*"} {
+		t.Run(pattern, func(t *testing.T) {
 			t.Parallel()
 			p := startPair(t)
 			keys := []string{"a", "b", "c"} // one for each reader, which mends what it reads
+			nearCleared, farCleared := p.near.sibling("cleared"), p.far.sibling("cleared")
 			p.far.warm(keys...)
-			p.proxy.HangFeed()
+			farCleared.warm(keys...)
+			p.proxy.Refuse()
 			p.db.change(keys...)
-			for _, key := range keys {
-				must(t, writes[name](p.near, key))
+			must(t, p.near.InvalidateTags(t.Context(), keys...))
+			must(t, nearCleared.Clear(t.Context()))
+			if evict(t, p.server, pattern) == 0 {
+				t.Fatal("nothing was evicted")
 			}
-			wantEqual[any](t, "records evicted", p.server.Do("DEL", recordKey), int64(1))
+			must(t, p.near.InvalidateTags(t.Context(), "unrelated")) // makes the key again
+			p.proxy.Heal()
 
-			p.newcomer().wantCurrent("a")
+			newcomer := p.newcomer()
+			newcomer.wantCurrent("a")
+			newcomer.sibling("cleared").wantCurrent("a")
 			p.far.wantCurrentAfterLag("b")
+			farCleared.wantCurrent("b")
 			p.near.wantCurrent("c")
+			nearCleared.wantCurrent("c")
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
@@ -123,6 +124,125 @@ func TestUpdateRollsBackDuringAnOutage(t *testing.T) {
 	p.proxy.Heal()
 	p.far.awaitUp()
 	p.near.warm("k")
+}
+
+func TestWritesFailAtOnceWhileTheStoreIsDown(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	names := numbered("cache", 3)
+	var caches []*instance
+	for _, name := range names {
+		caches = append(caches, p.far.sibling(name))
+		p.near.sibling(name).warm("updated")
+	}
+	p.near.warm(eachKey("")...)
+	p.proxy.Hang()
+	p.far.awaitDown()
+
+	start := time.Now()
+	within(t, writeTimeout/2, "three writes and an Update of three caches", func() {
+		for _, name := range keyedWrites {
+			p.db.change(name)
+			wantUnavailable(t, writes[name](p.far, name))
+		}
+		// This caller prefers a late invalidation to a failed transaction.
+		must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+			for _, cache := range caches {
+				wantUnavailable(t, cache.Delete(ctx, "updated"))
+			}
+			p.db.change("updated")
+			return nil
+		}))
+	})
+	t.Log("they took", time.Since(start))
+
+	p.proxy.Cut() // what was sent is lost
+	p.proxy.Heal()
+	for _, cache := range append(caches, p.far) {
+		cache.awaitUp()
+	}
+	newcomer := p.newcomer()
+	newcomer.wantCurrent(eachKey("")...)
+	for _, name := range names {
+		newcomer.sibling(name).wantCurrent("updated")
+	}
+}
+
+func TestMarkThatWasNeverPlacedCancelsNothing(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	p.near.warm("key", "tag")
+	p.proxy.Refuse()
+	must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+		wantUnavailable(t, p.far.Delete(ctx, "key"))
+		wantUnavailable(t, p.far.InvalidateTags(ctx, "tag"))
+		time.Sleep(leaseTTL + callTimeout) // a mark that was placed would lapse by now
+		p.db.change("key", "tag")
+		return context.Cause(ctx)
+	}))
+	p.far.wantCurrent("key", "tag")
+	p.proxy.Heal()
+	p.far.awaitUp()
+	p.newcomer().wantCurrent("key", "tag")
+}
+
+func TestOutageLag(t *testing.T) {
+	t.Parallel()
+	const outageLag = 3 * maxLag
+	p := startPair(t, func(c *config) { c.store.OutageLag = outageLag })
+	expiring := p.far.sibling("expiring", func(c *config) { c.cache.TTL, c.cache.StaleIfError = maxLag/2, time.Hour })
+	p.far.warm("k", "own")
+	expiring.warm("k")
+	failing := func(context.Context, string) (string, error) { return "", errDatabase }
+
+	p.proxy.Refuse()
+	end := time.Now().Add(outageLag)
+	time.Sleep(maxLag + callTimeout/2)
+	p.far.wantCached("k")
+	if value, err := expiring.GetOrLoad(t.Context(), "k", failing); err != nil || value != "k=v0" {
+		t.Errorf("StaleIfError within OutageLag gave %q, %v", value, err)
+	}
+	p.db.change("own")
+	wantUnavailable(t, p.far.Delete(t.Context(), "own"))
+	p.far.wantCurrent("own")
+
+	p.near.rewrite("k")
+	time.Sleep(time.Until(end))
+	p.far.wantCurrent("k")
+	if value, err := expiring.GetOrLoad(t.Context(), "k", failing); !errors.Is(err, errDatabase) {
+		t.Errorf("StaleIfError past OutageLag gave %q, %v", value, err)
+	}
+}
+
+func TestOutageLagNeedsAnOutage(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, func(c *config) { c.store.OutageLag = time.Hour })
+	p.far.warm("k")
+	p.proxy.HangFeed()
+	p.near.rewrite("k")
+	p.far.wantCurrentAfterLag("k")
+}
+
+func TestManyCachesCloseInOneTimeout(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	var caches []*instance
+	for _, name := range numbered("cache", 15) {
+		caches = append(caches, p.far.sibling(name, slim))
+	}
+	p.proxy.Hang()
+	p.far.awaitDown()
+	for _, cache := range caches {
+		wantUnavailable(t, cache.Delete(t.Context(), "k"))
+	}
+	start := time.Now()
+	within(t, 2*writeTimeout, "closing 15 caches and their store", func() {
+		for _, cache := range caches {
+			wantUnavailable(t, cache.Close())
+		}
+		_ = p.far.store.Close()
+	})
+	t.Log("closing took", time.Since(start).Round(time.Millisecond))
 }
 
 func TestCloseReportsUndeliveredInvalidations(t *testing.T) {

@@ -143,7 +143,7 @@ func TestStoppedProcessWakesWithoutStaleValues(t *testing.T) {
 	reader.say("get").expect("k=v0")
 
 	reader.Pause()
-	p.server.Do("CLIENT", "KILL", "TYPE", "pubsub") // or the message would wait in its socket
+	p.server.Do("CLIENT", "KILL", "TYPE", "normal") // or the invalidation would wait in its socket
 	p.near.rewrite("k")
 	p.near.wantCurrentAfterLag("k")
 	reader.say("get") // the first thing it does on waking

@@ -136,7 +136,7 @@ func TestDeleteThatStraddlesAFailover(t *testing.T) {
 	time.Sleep(maxLag)      // the probes see the replica in step
 	replica.Do("REPLICAOF", "NO", "ONE")
 
-	message, retry := p.proxy.Hold(recordKey, "needle"), p.proxy.Hold(recordKey, "needle")
+	message, retry := p.proxy.Hold(logKey, "needle"), p.proxy.Hold(logKey, "needle")
 	p.db.change("needle")
 	deleted := make(chan error, 1)
 	go func() { deleted <- p.near.Delete(t.Context(), "needle") }()

@@ -3,7 +3,6 @@ package faulttest
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"sync"
 	"sync/atomic"
@@ -39,17 +38,17 @@ type run struct {
 }
 
 type setup struct {
-	seed   uint64
-	client func(instance int) redis.UniversalClient
-	store  redisstore.Options
-	cache  layered.Options[int, row] // completed by the run
-	pause  time.Duration             // after each operation
+	seed    uint64
+	client  func(instance int) redis.UniversalClient
+	store   redisstore.Options
+	profile profile
+	pause   time.Duration // after each operation
 }
 
 // A tally says what runs did, to show that they were not idle or all of a kind.
 type tally struct {
-	ops, writes, failedWrites, faults int64
-	l1, l2, loaded, fenced            uint64
+	ops, writes, failedWrites, faults      int64
+	l1, l2, loaded, stale, derived, fenced uint64
 }
 
 func startRun(t *testing.T, s setup) *run {
@@ -81,15 +80,29 @@ func (r *run) restart(instance int) {
 	}
 	r.ledger.noteFault("start " + a.name)
 
-	quiet := slog.New(slog.DiscardHandler)
-	store, cache := r.setup.store, r.setup.cache
-	store.Logger, cache.Logger = quiet, quiet
+	store, p := r.setup.store, r.setup.profile
+	store.Logger = silent
 	var err error
 	a.store, err = redisstore.New(r.setup.client(instance), store)
 	must(r.t, err)
-	cache.Name, cache.Store, cache.Load, cache.LoadMany = cacheName, a.store, a.load, a.loadMany
-	cache.Tags = func(key int, _ row) []string { return []string{groupTag(key)} }
-	a.cache, err = layered.New(cache)
+
+	rows := optionsFor[row](p, cacheName, a.store)
+	rows.Load, rows.LoadMany, rows.BatchWindow = a.load, a.loadMany, p.batchWindow
+	rows.Tags = func(key int, _ row) []string { return []string{groupTag(key)} }
+	a.cache, err = layered.New(rows)
+	must(r.t, err)
+
+	views := optionsFor[rowSet](p, "views", a.store)
+	views.Load = a.loadView
+	a.views, err = layered.New(views)
+	must(r.t, err)
+
+	pages := optionsFor[rowSet](p, "pages", a.store)
+	pages.LoadMany, pages.BatchWindow = a.loadPages, p.batchWindow
+	if p.localPages {
+		pages.Store = nil
+	}
+	a.pages, err = layered.New(pages)
 	must(r.t, err)
 	r.stop(r.actors[instance].Swap(a))
 }
@@ -98,8 +111,13 @@ func (r *run) stop(a *actor) {
 	if a == nil || a.closed.Swap(true) {
 		return
 	}
-	stats := a.cache.Stats()
-	r.tally.add(tally{l1: stats.Reads.L1, l2: stats.Reads.L2, loaded: stats.Reads.Loaded, fenced: stats.Loads.Fenced})
+	rows, pages := a.cache.Stats(), a.pages.Stats().Reads
+	r.tally.add(tally{
+		l1: rows.Reads.L1, l2: rows.Reads.L2, loaded: rows.Reads.Loaded, stale: rows.Reads.Stale,
+		derived: pages.L1 + pages.L2, fenced: rows.Loads.Fenced,
+	})
+	_ = a.pages.Close()
+	_ = a.views.Close()
 	_ = a.cache.Close() // what it could not deliver is never acknowledged
 	_ = a.store.Close()
 }
@@ -122,7 +140,7 @@ func (r *run) work(instance int, rng *rand.Rand) {
 				continue
 			}
 		}
-		op.do(a, rng, event{began: r.ledger.now(), who: a.name, what: op.name})
+		op.do(a, rng, a.begin(op.name))
 		if op.write {
 			<-a.writers
 		}
@@ -174,7 +192,7 @@ func (r *run) finish() tally {
 		r.stop(r.actors[i].Load())
 	}
 	r.tally.add(tally{ops: r.ops.Load(), writes: r.writes.Load(), failedWrites: r.failedWrites.Load()})
-	if t := r.tally; t.l1 == 0 || t.l2 == 0 || t.writes == t.failedWrites {
+	if t := r.tally; t.l1 == 0 || t.l2 == 0 || t.derived == 0 || t.writes == t.failedWrites {
 		r.t.Errorf("the run proves little: %v", t)
 	}
 	return r.tally
@@ -183,11 +201,12 @@ func (r *run) finish() tally {
 func (t *tally) add(u tally) {
 	*t = tally{
 		t.ops + u.ops, t.writes + u.writes, t.failedWrites + u.failedWrites, t.faults + u.faults,
-		t.l1 + u.l1, t.l2 + u.l2, t.loaded + u.loaded, t.fenced + u.fenced,
+		t.l1 + u.l1, t.l2 + u.l2, t.loaded + u.loaded, t.stale + u.stale, t.derived + u.derived, t.fenced + u.fenced,
 	}
 }
 
 func (t tally) String() string {
-	return fmt.Sprintf("%d operations, %d faults; %d writes, of which %d failed; reads: %d from L1, %d from L2, %d loaded; %d fills fenced",
-		t.ops, t.faults, t.writes, t.failedWrites, t.l1, t.l2, t.loaded, t.fenced)
+	return fmt.Sprintf("%d operations, %d faults; %d writes, of which %d failed; "+
+		"rows: %d from L1, %d from L2, %d loaded, %d stale; %d pages from a cache; %d fills fenced",
+		t.ops, t.faults, t.writes, t.failedWrites, t.l1, t.l2, t.loaded, t.stale, t.derived, t.fenced)
 }

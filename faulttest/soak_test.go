@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"log/slog"
 	"math/rand/v2"
 	"runtime"
 	"strconv"
@@ -30,6 +29,8 @@ const (
 	// soakConstant is the heap allowed beside L1: connections, the proxies'
 	// buffers, and each instance's memory of recent invalidations.
 	soakConstant = 24 << 20
+	// soakStoreKeys is how many keys Redis may hold beside the entries.
+	soakStoreKeys = 8
 )
 
 // A sample is what is in use at one moment of the soak.
@@ -44,8 +45,8 @@ func TestSoak(t *testing.T) {
 
 	s := startStage(t, soakInstances)
 	var fleet []*instance
-	for _, proxy := range s.proxies {
-		fleet = append(fleet, join(t, nil, proxy.Client(t), soakOptions))
+	for i := range soakInstances {
+		fleet = append(fleet, join(t, nil, s.client(i), soakOptions))
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	var workers sync.WaitGroup
@@ -59,10 +60,10 @@ func TestSoak(t *testing.T) {
 	rng := rand.New(rand.NewPCG(*seedFlag, *seedFlag))
 	for end := time.Now().Add(*soakFlag); time.Now().Before(end); {
 		time.Sleep(time.Second)
-		samples = append(samples, takeSample(s.server, fleet))
+		samples = append(samples, takeSample(s.shards[0].master, fleet))
 		d := time.Duration(rng.Int64N(int64(3 * time.Second)))
-		faults[rng.IntN(len(faults))].strike(s, s.proxies[rng.IntN(soakInstances)], d)
-		samples = append(samples, takeSample(s.server, fleet))
+		faults[rng.IntN(len(faults))].strike(s.aim(rng, rng.IntN(soakInstances), d))
+		samples = append(samples, takeSample(s.shards[0].master, fleet))
 	}
 	stop()
 	workers.Wait()
@@ -70,7 +71,7 @@ func TestSoak(t *testing.T) {
 	checkSamples(t, samples)
 	for _, in := range fleet {
 		in.awaitUp()
-		redistest.Await(t, "every key lock to be freed", func() bool { return in.Stats().Local.KeyLocks == 0 })
+		in.awaitFills()
 		stats := in.Stats()
 		t.Logf("an instance made %d reads and %d evictions, and sent %d invalidations",
 			stats.Reads.Total(), stats.Local.Evictions, stats.Invalidations.Sent)
@@ -78,14 +79,16 @@ func TestSoak(t *testing.T) {
 			t.Error("L1 never filled, so the soak proves little")
 		}
 	}
-	redistest.Await(t, "all but the record to expire from Redis", func() bool { return s.server.Do("DBSIZE").(int64) <= 1 })
+	redistest.Await(t, "all but the store's own keys to expire from Redis", func() bool {
+		return len(s.shards[0].master.Do("KEYS", redisKey("*")).([]any)) == 0
+	})
 }
 
 func soakValue(key string) string { return key + strings.Repeat(".", soakValueBytes-len(key)) }
 
 func soakOptions(c *config) {
 	c.store.CallTimeout = 0
-	c.store.Logger = slog.New(slog.DiscardHandler)
+	c.store.Logger = silent
 	c.cache.TTL, c.cache.LocalBytes = 10*time.Second, soakLocalBytes
 	c.cache.Load = func(_ context.Context, key string) (string, error) { return soakValue(key), nil }
 }
@@ -147,8 +150,8 @@ func checkSamples(t *testing.T, samples []sample) {
 	// Below this bound, the count follows the machine's speed.
 	keys := peak(samples, "Redis keys")
 	t.Logf("Redis keys peaked at %d for %d cache keys", keys, soakKeys)
-	if keys > soakKeys+1 {
-		t.Error("Redis held more than a key per entry and the record")
+	if keys > soakKeys+soakStoreKeys {
+		t.Error("Redis held more than a key per entry and the store's own")
 	}
 	for _, what := range []string{"goroutines", "key locks"} {
 		first, second := peak(samples[:len(samples)/2], what), peak(samples[len(samples)/2:], what)

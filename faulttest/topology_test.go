@@ -7,7 +7,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/redistest"
-	"example.com/layercache/layered"
 	"example.com/layercache/redisstore"
 )
 
@@ -18,7 +17,6 @@ func startLoad[C redis.UniversalClient](t *testing.T, client func(testing.TB) C)
 		seed:   *seedFlag,
 		client: func(int) redis.UniversalClient { return client(t) },
 		store:  redisstore.Options{MaxLag: maxLag, CallTimeout: callTimeout},
-		cache:  layered.Options[int, row]{TTL: time.Minute},
 		pause:  40 * time.Millisecond,
 	})
 	r.awaitRecovery()
@@ -33,11 +31,7 @@ func TestClusterSharesOneCache(t *testing.T) {
 
 	keys := append(numbered("k", 150), numbered("{braces}", 150)...)
 	for _, in := range []*instance{a, b} {
-		values, err := in.GetMany(t.Context(), keys)
-		must(t, err)
-		for _, key := range keys {
-			wantEqual(t, key, values[key], db.value(key))
-		}
+		in.loadsToRead(keys)
 	}
 	wantEqual(t, "loads", db.loadCount(), len(keys))
 	for i, master := range cluster.Masters {
@@ -61,8 +55,8 @@ func TestClusterSlotMigrationUnderLoad(t *testing.T) {
 	t.Parallel()
 	cluster, db := redistest.StartCluster(t, 0), newDatabase()
 	r := startLoad(t, cluster.Client)
-	// The slots of the record and of the hottest entries.
-	for _, key := range []string{recordKey, redisKey("1"), redisKey("2"), redisKey("3")} {
+	// The slots of the log and of the hottest entries.
+	for _, key := range []string{logKey, redisKey("1"), redisKey("2"), redisKey("3")} {
 		slot, from := cluster.Slot(key)
 		r.ledger.noteFault("migrating " + key)
 		cluster.Migrate(slot, cluster.Masters[from], cluster.Masters[(from+1)%3], func() { r.proceed(200) })
@@ -78,6 +72,7 @@ func TestClusterSlotMigrationUnderLoad(t *testing.T) {
 	cluster.Migrate(slot, cluster.Masters[from], cluster.Masters[(from+1)%3], func() {})
 	close(slow.open)
 	read()
+	in.awaitFills()
 	join(t, db, cluster.Client(t)).wantCached("k")
 }
 
@@ -90,7 +85,7 @@ func TestClusterFailoverUnderLoad(t *testing.T) {
 	bystander.warm(keys...)
 
 	r := startLoad(t, cluster.Client)
-	_, first := cluster.Slot(recordKey)
+	_, first := cluster.Slot(logKey)
 	for _, i := range []int{first, (first + 1) % 3} {
 		r.ledger.noteFault("failover")
 		cluster.Failover(cluster.Replicas[i])
@@ -159,7 +154,7 @@ func crashAhead(master, replica *redistest.Server, write func()) {
 
 func TestClusterFailoverToAReplicaThatLagged(t *testing.T) {
 	t.Parallel()
-	for name, next := range map[string]int{"the record's master": 0, "another master": 1} {
+	for name, next := range map[string]int{"the log's master": 0, "another master": 1} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			crashClusterMaster(t, next)
@@ -167,15 +162,15 @@ func TestClusterFailoverToAReplicaThatLagged(t *testing.T) {
 	}
 }
 
-func crashClusterMaster(t *testing.T, afterRecord int) {
+func crashClusterMaster(t *testing.T, afterLog int) {
 	cluster, db := redistest.StartCluster(t, 1), newDatabase()
 	writer, reader := join(t, db, cluster.Client(t)), join(t, db, cluster.Client(t))
 	prefixes := numbered("k", 10) // some on every master
 	keys := eachKey(prefixes...)
 	reader.warm(keys...)
 
-	_, i := cluster.Slot(recordKey)
-	i = (i + afterRecord) % 3
+	_, i := cluster.Slot(logKey)
+	i = (i + afterLog) % 3
 	crashAhead(cluster.Masters[i], cluster.Replicas[i], func() {
 		for _, prefix := range prefixes {
 			rewriteEach(writer, prefix)
@@ -207,7 +202,7 @@ func TestSentinelFailoverMovesTheFeed(t *testing.T) {
 	b.awaitUp()
 	b.wantCached(keys...)
 
-	redistest.Await(t, "a message from the new master", func() bool {
+	redistest.Await(t, "an invalidation from the new master", func() bool {
 		heard := b.Stats().Invalidations.Received
 		a.rewrite("news")
 		time.Sleep(50 * time.Millisecond)
@@ -231,15 +226,15 @@ func TestSentinelFailoverToAReplicaThatLagged(t *testing.T) {
 	reader.wantCurrent(eachKey("a", "b")...)
 }
 
-// wantExpiries fails the test if a key other than the record has no expiry.
+// wantExpiries fails the test if a key outside the log's slot has no expiry.
 func wantExpiries(t *testing.T, server *redistest.Server) {
 	t.Helper()
 	const script = `local found = {}
 		for _, key in ipairs(redis.call('KEYS', '*')) do
-			if key ~= ARGV[1] and redis.call('PTTL', key) == -1 then table.insert(found, key) end
+			if key:sub(1, #ARGV[1]) ~= ARGV[1] and redis.call('PTTL', key) == -1 then table.insert(found, key) end
 		end
 		return found`
-	if keys := server.Do("EVAL", script, 0, recordKey).([]any); len(keys) > 0 {
+	if keys := server.Do("EVAL", script, 0, "lc:{lc}:").([]any); len(keys) > 0 {
 		t.Errorf("keys without an expiry: %q", keys)
 	}
 }
