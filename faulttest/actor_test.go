@@ -254,7 +254,7 @@ func (a *actor) wrote(e event, changes []change, confirmed bool, err error) {
 	e.err = err
 	a.ledger.note(e, changes)
 	if err != nil {
-		a.failedWrites.Add(1)
+		defer a.countFailedWrite()
 	}
 	if errors.Is(err, layered.ErrClosed) {
 		return
@@ -274,6 +274,13 @@ func (a *actor) wrote(e event, changes []change, confirmed bool, err error) {
 		a.ledger.acknowledge(a.undelivered)
 		a.undelivered = nil
 	}
+}
+
+// countFailedWrite also pauses. Writes fail at once while Redis is down, and
+// would soon rewrite every key, hiding whatever the fault has left stale.
+func (a *actor) countFailedWrite() {
+	a.failedWrites.Add(1)
+	time.Sleep(20 * time.Millisecond)
 }
 
 func (a *actor) delete(rng *rand.Rand, e event) { a.rewrite(e, pickSome(rng, 2, notSettable)...) }
@@ -369,7 +376,7 @@ func (a *actor) update(rng *rand.Rand, e event) {
 		return err
 	})
 	if err != nil {
-		a.failedWrites.Add(1)
+		a.countFailedWrite()
 		a.excuse(e, keys[0], err, layered.ErrUnavailable)
 		return
 	}

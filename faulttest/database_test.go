@@ -12,6 +12,7 @@ type database struct {
 	versions map[string]int
 	loads    int
 	loadsBy  map[string]int
+	stopped  int // loads now at a gate
 	gates    map[string]*gate
 }
 
@@ -60,6 +61,13 @@ func (db *database) stopNextLoad(key string) *gate {
 	return db.gates[key]
 }
 
+func (db *database) countStopped(change int) int {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.stopped += change
+	return db.stopped
+}
+
 func (db *database) load(ctx context.Context, key string) (string, error) {
 	value := db.value(key)
 	db.mu.Lock()
@@ -69,6 +77,8 @@ func (db *database) load(ctx context.Context, key string) (string, error) {
 	delete(db.gates, key)
 	db.mu.Unlock()
 	if g != nil {
+		db.countStopped(1)
+		defer db.countStopped(-1)
 		close(g.reached)
 		select {
 		case <-g.open:

@@ -151,7 +151,7 @@ func (in *instance) awaitDown() {
 // awaitFills waits until Redis has answered every fill, which reads do not.
 func (in *instance) awaitFills() {
 	in.t.Helper()
-	redistest.Await(in.t, "the fills", func() bool { return in.Stats().Local.KeyLocks == 0 })
+	redistest.Await(in.t, "the fills", func() bool { return in.Stats().Local.KeyLocks <= in.db.countStopped(0) })
 }
 
 // wantCurrent reads each key and wants what the database holds.

@@ -86,6 +86,7 @@ func TestEvictedStoreKeyRevivesNothing(t *testing.T) {
 				t.Fatal("nothing was evicted")
 			}
 			must(t, p.near.InvalidateTags(t.Context(), "unrelated")) // makes the key again
+			trimLog(p.server)
 			p.proxy.Heal()
 
 			newcomer := p.newcomer()

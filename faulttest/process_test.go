@@ -104,6 +104,14 @@ func (c *child) expect(line string) {
 	wantEqual(c.t, "the child's line", receive(c.t, "the child", c.output), line)
 }
 
+// expectOrLoading is for a child that has been paused, and may think Redis down.
+func (c *child) expectOrLoading(value string) {
+	c.t.Helper()
+	if line := receive(c.t, "the child", c.output); line != "loading" {
+		wantEqual(c.t, "the child's value", line, value)
+	}
+}
+
 func TestLeaseHolderKilled(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
@@ -132,7 +140,7 @@ func TestLeaseHolderStoppedPastItsLease(t *testing.T) {
 	holder.say("late").expect("late") // its own caller gets its value
 
 	p.newcomer().wantCached("k")
-	holder.say("get").expect("k=v0")
+	holder.say("get").expectOrLoading("k=v0")
 }
 
 func TestStoppedProcessWakesWithoutStaleValues(t *testing.T) {
@@ -148,10 +156,7 @@ func TestStoppedProcessWakesWithoutStaleValues(t *testing.T) {
 	p.near.wantCurrentAfterLag("k")
 	reader.say("get") // the first thing it does on waking
 	reader.Resume()
-	answer := receive(t, "the child", reader.output)
-	if answer != "k=v1" && answer != "loading" {
-		t.Errorf("the child answered %q, want the new value or a load", answer)
-	}
+	reader.expectOrLoading("k=v1")
 }
 
 func TestWriterKilledAfterItsCommit(t *testing.T) {

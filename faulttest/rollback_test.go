@@ -50,7 +50,8 @@ func TestRestartFromAnOldSnapshot(t *testing.T) {
 			return p.near
 		},
 		"an instance that heard": func(p pair, restart func()) *instance {
-			time.Sleep(maxLag)
+			awaitProofs(p.far)
+			must(p.near.t, p.near.store.Close())
 			restart()
 			return p.far
 		},
@@ -59,8 +60,8 @@ func TestRestartFromAnOldSnapshot(t *testing.T) {
 			return p.newcomer()
 		},
 		"a new instance, with no other left": func(p pair, restart func()) *instance {
-			must(p.near.t, p.near.Close())
-			must(p.near.t, p.far.Close())
+			must(p.near.t, p.near.store.Close())
+			must(p.near.t, p.far.store.Close())
 			restart()
 			return p.newcomer()
 		},
@@ -107,51 +108,47 @@ func TestFailoverToAReplicaThatLagged(t *testing.T) {
 	newcomer.wantCached("untouched")
 }
 
-// The only instance left never heard what was invalidated, so it cannot repeat it.
-func TestFailoverAfterAMissedMessage(t *testing.T) {
+// The only instance left learnt of the write from a proof, not from its feed.
+func TestFailoverAfterASilentFeed(t *testing.T) {
 	t.Parallel()
 	p, replica := replicated(t, "k")
-	time.Sleep(maxLag) // the probes see the replica in step
 	replica.Do("REPLICAOF", "NO", "ONE")
 	writer := p.newcomer()
 	p.proxy.HangFeed()
 	writer.rewrite("k")
-	must(t, writer.Close())
-	p.proxy.CutFeed()
-	p.proxy.Heal()
-	p.far.wantCurrentAfterLag("k")
+	must(t, writer.store.Close())
+	awaitProofs(p.far)
 
 	p.server.Kill()
 	p.proxy.Retarget(replica.Addr())
-	time.Sleep(maxLag)
 	join(t, p.db, replica.Client(t)).wantCurrent("k")
 }
 
-// The entry is dropped on the old master, and the message is sent on the new one
-// after the instance has already repeated what the failover lost.
+// The old master runs a Delete and dies before its reply is out, so go-redis
+// sends it to the new one.
 func TestDeleteThatStraddlesAFailover(t *testing.T) {
 	t.Parallel()
 	p, replica := replicated(t, "needle")
-	p.near.rewrite("first") // loads the scripts
-	time.Sleep(maxLag)      // the probes see the replica in step
+	p.near.rewrite("first") // loads the script
+	replica.CatchUp(p.server)
 	replica.Do("REPLICAOF", "NO", "ONE")
 
-	message, retry := p.proxy.Hold(logKey, "needle"), p.proxy.Hold(logKey, "needle")
+	reply := p.proxy.HoldReply(logKey, "needle")
 	p.db.change("needle")
 	deleted := make(chan error, 1)
 	go func() { deleted <- p.near.Delete(t.Context(), "needle") }()
-	receive(t, "the message", message.Caught())
+	receive(t, "the reply", reply.Caught())
 	p.server.Kill()
 	p.proxy.Retarget(replica.Addr())
-	receive(t, "its retry", retry.Caught())
-	time.Sleep(maxLag) // the probes find the new master
-	retry.Release()
 
-	must(t, receive(t, "Delete", deleted))
+	if err := receive(t, "Delete", deleted); err != nil {
+		wantUnavailable(t, err)
+		p.near.awaitUp()
+	}
 	join(t, p.db, replica.Client(t)).wantCurrent("needle")
 }
 
-// A host that loses power closes no connection, so only a probe shows the restart.
+// A host that loses power closes no connection, so only a proof shows the restart.
 func TestSilentRestartFromAnOldSnapshot(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
@@ -159,7 +156,7 @@ func TestSilentRestartFromAnOldSnapshot(t *testing.T) {
 	p.server.Snapshot()
 	rewriteEach(p.far, "a")
 	rewriteEach(p.far, "b")
-	must(t, p.near.Close())
+	must(t, p.near.store.Close())
 	unaware := join(t, p.db, p.proxy.Client(t))
 
 	p.proxy.HangFeed()
@@ -174,7 +171,6 @@ func TestCleanFailoverKeepsTheCacheWarm(t *testing.T) {
 	p, replica := replicated(t, keys...)
 	p.near.rewrite(keys...) // recent invalidations that the replica has seen
 	p.near.warm(keys...)
-	time.Sleep(maxLag)
 	replica.CatchUp(p.server)
 	p.server.Kill()
 	replica.Do("REPLICAOF", "NO", "ONE")

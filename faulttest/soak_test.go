@@ -46,7 +46,7 @@ func TestSoak(t *testing.T) {
 	s := startStage(t, soakInstances)
 	var fleet []*instance
 	for i := range soakInstances {
-		fleet = append(fleet, join(t, nil, s.client(i), soakOptions))
+		fleet = append(fleet, join(t, newDatabase(), s.client(i), soakOptions))
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	var workers sync.WaitGroup

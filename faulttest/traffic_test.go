@@ -28,18 +28,22 @@ func TestDeleteIsOneRoundTrip(t *testing.T) {
 
 func TestRoundTripsOfAnL2Hit(t *testing.T) {
 	t.Parallel()
-	p := startPair(t, rareProofs, func(c *config) {
+	tags := func(c *config) {
 		c.cache.Tags = func(key, _ string) []string { return []string{"tag of " + key[:1], "common"} }
-	})
+	}
+	p := startPair(t, rareProofs, tags)
 	// Reads open with the lease script while most of them miss, so begin with hits.
 	earlier := numbered("e", 100)
 	p.near.warm(append(earlier, "a1", "a2")...)
 	p.far.wantCached(earlier...)
+	wantEqual(t, "round trips while the remembered log reaches back to the entry", p.roundTrips(func() { p.far.wantCached("a1") }), 1)
 
-	if n := p.roundTrips(func() { p.far.wantCached("a1") }); n < 1 || n > 2 {
-		t.Errorf("a hit with a new tag took %d round trips, want at most 2", n)
-	}
-	wantEqual(t, "round trips with the stamps held", p.roundTrips(func() { p.far.wantCached("a2") }), 1)
+	p.near.rewrite("unrelated")
+	trimLog(p.server)
+	late := join(t, p.db, p.proxy.Client(t), rareProofs, tags)
+	late.wantCached(earlier...)
+	wantEqual(t, "round trips with a stamp to look up", p.roundTrips(func() { late.wantCached("a1") }), 2)
+	wantEqual(t, "round trips with the stamps held", p.roundTrips(func() { late.wantCached("a2") }), 1)
 }
 
 func TestIdleStoreIsQuiet(t *testing.T) {
