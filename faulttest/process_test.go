@@ -50,6 +50,9 @@ func runChild(addr string) {
 		switch ask(answer) {
 		case "get":
 			answer, err = cache.Get(context.Background(), "k")
+			for cache.Stats().Local.KeyLocks > 0 { // until the fill is answered
+				time.Sleep(time.Millisecond)
+			}
 		case "update":
 			err = layered.Update(context.Background(), func(ctx context.Context) error {
 				err := cache.Delete(ctx, "k")
