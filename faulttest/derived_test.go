@@ -3,6 +3,7 @@ package faulttest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -39,13 +40,13 @@ func union(sets map[int]rowSet) rowSet {
 }
 
 // loadView reads its rows in any of the ways that a loader may.
-func (a *actor) loadView(ctx context.Context, view int) (rowSet, error) {
-	defer a.dawdle()
+func (a *actor) loadView(ctx context.Context, view int) (rows rowSet, _ error) {
+	defer func(e event) { a.built(e, rows) }(a.begin("load of a view"))
 	keys := span(rowsPerView, view)
 	if rand.IntN(3) == 0 {
 		return a.cache.GetMany(ctx, keys)
 	}
-	rows := rowSet{}
+	rows = rowSet{}
 	for _, key := range keys {
 		var r row
 		var err error
@@ -66,13 +67,26 @@ func (a *actor) loadView(ctx context.Context, view int) (rowSet, error) {
 }
 
 func (a *actor) loadPages(ctx context.Context, ids []int) (map[int]rowSet, error) {
-	defer a.dawdle()
+	e := a.begin(fmt.Sprint("load of ", len(ids), " pages"))
 	views, err := a.views.GetMany(ctx, span(2, ids...))
+	a.built(e, union(views))
 	pages := map[int]rowSet{}
 	for _, id := range ids {
 		pages[id] = union(map[int]rowSet{0: views[2*id], 1: views[2*id+1]})
 	}
 	return pages, err
+}
+
+// built ends the loader of a view or of pages, and adds it to its rows' histories.
+func (a *actor) built(e event, rows rowSet) {
+	a.dawdle()
+	e.ended = a.ledger.now()
+	for key, r := range rows {
+		account := a.ledger.lock(key)
+		e.version = r.Version
+		account.builds.add(e)
+		account.mu.Unlock()
+	}
 }
 
 func (a *actor) getView(rng *rand.Rand, e event) {

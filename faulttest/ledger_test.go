@@ -69,7 +69,7 @@ type account struct {
 	settled      int     // acknowledged MaxLag ago: the floor for all
 	settling     []event // acknowledged since
 
-	reads, loads, writes recent // apart, or reads would crowd out the rest
+	reads, loads, builds, writes recent // apart, or reads would crowd out the rest
 }
 
 type event struct {
@@ -196,7 +196,7 @@ func (l *ledger) history(key int) string {
 	defer a.mu.Unlock()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	events := slices.Concat(l.faults, a.reads.all(), a.loads.all(), a.writes.all())
+	events := slices.Concat(l.faults, a.reads.all(), a.loads.all(), a.builds.all(), a.writes.all())
 	slices.SortFunc(events, func(a, b event) int { return cmp.Compare(a.began, b.began) })
 	var text strings.Builder
 	for _, e := range events {

@@ -207,3 +207,22 @@ func TestScaleKeyStampsOfOneCacheSpareTheOthers(t *testing.T) {
 	busy.derive("derived").wantCurrent("built on")
 	wantEqual[any](t, "members of the tags' table, with its floor", server.Do("ZCARD", tagsKey), int64(1))
 }
+
+// An entry that an old epoch had invalidated is on its way while the instance
+// joins a new one, which has no stamps.
+func TestEntryReadBeforeANewEpochIsNotJudgedByIt(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, patient)
+	p.near.warm("k")
+	p.db.change("k")
+	must(t, p.near.InvalidateTags(t.Context(), "k"))
+	awaitProofs(p.far)
+
+	reply := p.proxy.HoldReply(redisKey("k"))
+	read := p.far.getLater("k")
+	receive(t, "the entry", reply.Caught())
+	evict(t, p.server, headKey)
+	redistest.Await(t, "the new epoch", func() bool { return p.far.Stats().Store.Gaps > 0 })
+	reply.Release()
+	wantEqual(t, "the value", read(), "k=v1")
+}

@@ -3,7 +3,9 @@ package faulttest
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -81,7 +83,7 @@ func (r *run) restart(instance int) {
 	r.ledger.noteFault("start " + a.name)
 
 	store, p := r.setup.store, r.setup.profile
-	store.Logger = silent
+	store.Logger = slog.New(slog.NewTextHandler(a, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	var err error
 	a.store, err = redisstore.New(r.setup.client(instance), store)
 	must(r.t, err)
@@ -105,6 +107,13 @@ func (r *run) restart(instance int) {
 	a.pages, err = layered.New(pages)
 	must(r.t, err)
 	r.stop(r.actors[instance].Swap(a))
+}
+
+// Write adds a line of the actor's store's log to the history.
+func (a *actor) Write(line []byte) (int, error) {
+	_, message, _ := strings.Cut(string(line), "msg=")
+	a.ledger.noteFault(a.name + " logs " + strings.TrimSpace(message))
+	return len(line), nil
 }
 
 func (r *run) stop(a *actor) {
