@@ -241,6 +241,8 @@ func (b *logBook) lines() []string {
 	return slices.Clone(b.kept)
 }
 
+func (b *logBook) has(text string) bool { return strings.Contains(strings.Join(b.lines(), ""), text) }
+
 func receive[T any](t *testing.T, what string, c <-chan T) (v T) {
 	t.Helper()
 	select {

@@ -176,11 +176,6 @@ func TestDeadWritersTagMarksLapseOnAnIdleLog(t *testing.T) {
 	wantEqual(t, "loads on a new instance", p.newcomer().loadsToRead(keys), 0)
 }
 
-// derive returns a cache whose entries are built from in's entries of the same keys.
-func (in *instance) derive(name string) *instance {
-	return in.sibling(name, func(c *config) { c.cache.Load, c.cache.Tags = in.Get, nil })
-}
-
 func TestScaleKeyStampsOfOneCacheSpareTheOthers(t *testing.T) {
 	scalable(t)
 	server, db := redistest.StartReal(t), newDatabase()

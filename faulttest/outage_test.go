@@ -186,6 +186,40 @@ func TestMarkThatWasNeverPlacedCancelsNothing(t *testing.T) {
 	p.newcomer().wantCurrent("key", "tag")
 }
 
+func TestUpdateIsCancelledBeforeItsMarksLapse(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	wantUnavailable(t, layered.Update(t.Context(), func(ctx context.Context) error {
+		within(t, leaseTTL, "marking and the cancellation", func() {
+			must(t, p.far.Delete(ctx, "k"))
+			p.proxy.Refuse()
+			select {
+			case <-ctx.Done():
+			case <-time.After(leaseTTL):
+			}
+		})
+		return context.Cause(ctx)
+	}))
+}
+
+// Redis answers reads, but the invalidation's command and its retries are held up.
+func TestEntriesThatAwaitARetryAreRefused(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"Delete", "InvalidateTags"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := startPair(t)
+			p.near.warm("k")
+			for range 4 {
+				p.proxy.Hold(logKey, cacheName)
+			}
+			p.db.change("k")
+			wantUnavailable(t, writes[name](p.far, "k"))
+			p.far.wantCurrent("k")
+		})
+	}
+}
+
 func TestOutageLag(t *testing.T) {
 	t.Parallel()
 	const outageLag = 3 * maxLag

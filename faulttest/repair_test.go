@@ -37,6 +37,21 @@ func TestRollbackHiddenByLaterWrites(t *testing.T) {
 	wantEqual(t, "gaps", p.far.Stats().Store.Gaps, 0)
 }
 
+func TestRestartFromBeforeAFlush(t *testing.T) {
+	t.Parallel()
+	p := startPair(t)
+	p.far.warm("k")
+	p.server.Snapshot()
+	evict(t, p.server, "*")
+	p.near.rewrite("k")
+	awaitProofs(p.far)
+
+	p.server.Restart()
+	p.far.stayCurrent("k")
+	p.newcomer().wantCurrent("k")
+	wantEqual(t, "the log names the cause", p.near.log.has("before it was last cleared") || p.far.log.has("before it was last cleared"), true)
+}
+
 // setLogAhead moves the log's position an hour past the server's clock, as after
 // a failover to a host whose clock is behind. Positions then grow by one.
 func setLogAhead(t *testing.T, server *redistest.Server) {
