@@ -11,6 +11,8 @@ type database struct {
 	mu       sync.Mutex
 	versions map[string]int
 	loads    int
+	loadsBy  map[string]int
+	stopped  int // loads now at a gate
 	gates    map[string]*gate
 }
 
@@ -18,7 +20,7 @@ type database struct {
 type gate struct{ reached, open chan struct{} }
 
 func newDatabase() *database {
-	return &database{versions: map[string]int{}, gates: map[string]*gate{}}
+	return &database{versions: map[string]int{}, loadsBy: map[string]int{}, gates: map[string]*gate{}}
 }
 
 func (db *database) value(key string) string {
@@ -41,6 +43,16 @@ func (db *database) loadCount() int {
 	return db.loads
 }
 
+// loadsOf returns how often any of keys was loaded.
+func (db *database) loadsOf(keys ...string) (n int) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	for _, key := range keys {
+		n += db.loadsBy[key]
+	}
+	return n
+}
+
 // stopNextLoad puts a gate in the way of the next load of key.
 func (db *database) stopNextLoad(key string) *gate {
 	db.mu.Lock()
@@ -49,14 +61,24 @@ func (db *database) stopNextLoad(key string) *gate {
 	return db.gates[key]
 }
 
+func (db *database) countStopped(change int) int {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.stopped += change
+	return db.stopped
+}
+
 func (db *database) load(ctx context.Context, key string) (string, error) {
 	value := db.value(key)
 	db.mu.Lock()
 	db.loads++
+	db.loadsBy[key]++
 	g := db.gates[key]
 	delete(db.gates, key)
 	db.mu.Unlock()
 	if g != nil {
+		db.countStopped(1)
+		defer db.countStopped(-1)
 		close(g.reached)
 		select {
 		case <-g.open:
