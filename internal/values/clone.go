@@ -15,7 +15,11 @@ func (n *node) detach(dst, src unsafe.Pointer) {
 	case opStruct:
 		for i := range n.deep {
 			f := &n.deep[i]
-			f.detach(unsafe.Add(dst, f.offset), unsafe.Add(src, f.offset))
+			if to, from := unsafe.Add(dst, f.offset), unsafe.Add(src, f.offset); f.op == opSlice && f.elem.op == opString {
+				*(*[]string)(to) = cloneSlice(*(*[]string)(from)) // common enough to be spared two calls
+			} else {
+				f.detach(to, from)
+			}
 		}
 	case opArray:
 		n.elem.detachAll(dst, src, n.len)
@@ -60,7 +64,7 @@ func (n *node) detachAll(dst, src unsafe.Pointer, count int) {
 // clone returns a new deep copy of *p.
 func (n *node) clone(p unsafe.Pointer) unsafe.Pointer {
 	to := n.duplicate(p)
-	n.detachAll(to, p, 1)
+	n.detach(to, p)
 	return to
 }
 
@@ -70,7 +74,7 @@ func (n *node) clonePairs(from unsafe.Pointer) unsafe.Pointer {
 	}
 	to := n.makeMap(n.asMap(from).Len())
 	for key, elem := range n.pairs(from) {
-		n.elem.detachAll(elem, elem, 1)
+		n.elem.detach(elem, elem)
 		n.put(to, key, elem)
 	}
 	return to

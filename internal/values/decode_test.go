@@ -67,7 +67,7 @@ func survives[V any](t *testing.T, k *Keeper[V], data []byte, fingerprint uint64
 func TestCutOrPaddedBytesAreAMiss(t *testing.T) {
 	k := must(NewKeeper(stored[assorted]()))
 	data := must(k.Keep(new(Held[assorted]), someOfEverything()))
-	for n := range len(data) {
+	for n := range data {
 		if survives(t, k, data[:n], k.Fingerprint) == nil {
 			t.Errorf("%d of %d bytes were accepted", n, len(data))
 		}

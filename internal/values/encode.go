@@ -117,7 +117,7 @@ func (e *encoder) value(n *node, p unsafe.Pointer) *loss {
 	case opOwn:
 		return e.own(n, p)
 	case opOpaque:
-		return &loss{problem: fmt.Sprintf("is a %s, which cannot be stored", n.typ), remedy: leaveOut}
+		return cannotStore(n)
 	}
 	return nil
 }
@@ -199,7 +199,7 @@ func (e *encoder) reference(n *node, to target) (l *loss) {
 	case e.inKey:
 		return &loss{problem: "holds a pointer, and a copy of it would be another key", remedy: "use keys without pointers"}
 	case n.resource:
-		return &loss{problem: fmt.Sprintf("is a %s, which cannot be stored", n.typ), remedy: leaveOut}
+		return cannotStore(n)
 	case n.tracks(to):
 		if i := e.find(to); i >= 0 {
 			e.uint(refBack)
@@ -227,6 +227,10 @@ func (e *encoder) reference(n *node, to target) (l *loss) {
 	}
 	e.depth--
 	return l
+}
+
+func cannotStore(n *node) *loss {
+	return &loss{problem: fmt.Sprintf("is a %s, which cannot be stored", n.typ), remedy: leaveOut}
 }
 
 func tooDeep() *loss {

@@ -43,13 +43,13 @@ func describePlan(w io.Writer, n *node, versioned bool, seen map[describedNode]i
 		seen[describedNode{n, versioned}] = len(seen)
 	}
 	fmt.Fprintf(w, "%d %s %d(", n.op, n.typ.Kind(), n.len)
-	switch {
-	case n.op == opOwn:
+	switch n.op {
+	case opOwn:
 		// Its own form is meant to outlast versions. Where a value needs its structure, the stamp is checked.
 		if fmt.Fprintf(w, "%s by %s ", typeName(n.typ), n.form.name); !isStandard(n.typ) {
 			describePlan(w, n.elem, false, seen)
 		}
-	case n.op == opStruct:
+	case opStruct:
 		for _, f := range n.fields {
 			if fmt.Fprintf(w, "%s ", f.name); versioned && f.owner != "" {
 				fmt.Fprintf(w, "%s ", moduleVersion(f.owner))

@@ -82,7 +82,7 @@ func chooseForm(n *node) *form {
 		}
 	}
 	switch {
-	case n.has(unstorable):
+	case n.has(unstorable), private == 1 && len(n.fields)+len(n.dropped) == 1 && n.fields[0].op == opPointer:
 		return bestForm(n.typ)
 	case n.has(partial | recursive): // methods might write what is left out, or follow a cycle for ever
 		return nil

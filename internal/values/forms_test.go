@@ -81,13 +81,13 @@ func TestIndexesKeepTheirMeaningInAnotherProcess(t *testing.T) {
 
 // colour and sign are compared by the identity of their pointers.
 type (
-	colour struct{ name *string }
+	colour struct{ entry *tree }
 	sign   struct{ marker *big.Int }
 )
 
-var red, minus = colour{new("red")}, sign{new(big.Int)}
+var red, minus = colour{&tree{Name: "red"}}, sign{new(big.Int)}
 
-func (c colour) MarshalJSON() ([]byte, error) { return json.Marshal(c.name) }
+func (c colour) MarshalJSON() ([]byte, error) { return json.Marshal(c.entry.Name) }
 func (c *colour) UnmarshalJSON([]byte) error  { *c = red; return nil }
 func (sign) MarshalText() ([]byte, error)     { return nil, nil }
 func (s *sign) UnmarshalText([]byte) error    { *s = minus; return nil }

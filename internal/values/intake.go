@@ -14,24 +14,16 @@ type copier struct {
 	// ownText is set to copy strings too. A loader's strings may be slices of
 	// something huge, or unsafe views of a buffer that is about to be reused.
 	ownText  bool
-	delicate bool      // see [Held]
-	later    []content // what lay too deep for the stack
-	err      error     // why the copy is no good
-}
-
-// A content is what lies behind a reference: count values of n's type, or all of a map.
-type content struct {
-	n        *node
-	dst, src unsafe.Pointer
-	count    int // or oneValue, or wholeMap
+	delicate bool  // see [Held]
+	err      error // why the copy is no good
 }
 
 // copy makes the value at dst, which is a plain copy of the one at src, independent of it.
 // The two may be one address.
 func (c *copier) copy(n *node, dst, src unsafe.Pointer) {
 	c.value(n, dst, src)
-	for i := 0; i < len(c.later); i++ {
-		c.enter(c.later[i])
+	for in, ok := c.resume(); ok; in, ok = c.resume() {
+		c.enter(in)
 	}
 	c.release()
 }
@@ -156,7 +148,7 @@ func (c *copier) boxed(n *node, dst, src unsafe.Pointer) {
 func (c *copier) own(n *node, dst, src unsafe.Pointer) {
 	if n.mayBeIrreplaceable(src) {
 		if r, _ := n.remake(src); r.irreplaceable {
-			n.at(dst).Set(n.at(r.value))
+			typedmemmove(n.id, dst, r.value)
 			c.delicate = true
 			return
 		}

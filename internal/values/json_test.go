@@ -46,7 +46,7 @@ func TestJSONKeepsTheTimesOfOrdinaryServers(t *testing.T) {
 	for _, at := range []time.Time{time.Now(), time.Now().In(time.FixedZone("", 0)), time.Now().In(time.FixedZone("", 5*3600+17*60))} {
 		copies := tiers(t, storedBy(JSON[time.Time]()), at)
 		for _, got := range copies {
-			if !got.Equal(at) || got != copies[0] { //nolint:staticcheck // the tiers must agree on the zone too
+			if !got.Equal(at) || got != copies[0] { // the tiers must agree on the zone too
 				t.Errorf("got %v, want %v", got, at)
 			}
 		}

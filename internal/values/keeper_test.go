@@ -37,7 +37,7 @@ func TestRefusalNamesEveryFieldAndARemedyThatWorks(t *testing.T) {
 		"V.DB (", "V.Seen (", "V.Index (a map keyed by pointers)",
 		`layered.Without[*values.order]("config", "item.Done", "DB", "Seen", "Index")`)
 	exactWith(t, storedBy(Without[*order]("config", "item.Done", "DB", "Seen", "Index")),
-		&order{Items: map[string][]*item{"a": {{config: config{log: nil, hooks: nil}}}}, Label: label{true}, next: &order{}})
+		&order{config: config{log: nil, hooks: nil}, Items: map[string][]*item{"a": {{config: config{}}}}, Label: label{true}, next: &order{}})
 
 	_, err = NewKeeper(storedBy(JSON[[]func()]()))
 	wantText(t, err, "V (func())", "set a Codec of your own")

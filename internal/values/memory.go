@@ -12,14 +12,24 @@ func (n *node) at(p unsafe.Pointer) reflect.Value { return reflect.ValueOf(n.poi
 // pointer returns p with its real type. It is faster than reflect.NewAt, which must look that type up.
 func (n *node) pointer(p unsafe.Pointer) any { return interfaceWords{n.pointerID, p}.value() }
 
+// These two are what reflect.New and Value.Set end in, after checks that cost an L1 hit
+// an eighth of its time. The runtime promises to keep both (go.dev/issue/67401).
+
+//go:linkname unsafeNew reflect.unsafe_New
+func unsafeNew(typ unsafe.Pointer) unsafe.Pointer
+
+//go:linkname typedmemmove reflect.typedmemmove
+//go:noescape
+func typedmemmove(typ, dst, src unsafe.Pointer)
+
 // alloc returns a new zero value.
-func (n *node) alloc() unsafe.Pointer { return reflect.New(n.typ).UnsafePointer() }
+func (n *node) alloc() unsafe.Pointer { return unsafeNew(n.id) }
 
 // duplicate returns a new plain copy of *p.
 func (n *node) duplicate(p unsafe.Pointer) unsafe.Pointer {
-	to := reflect.New(n.typ)
-	to.Elem().Set(n.at(p))
-	return to.UnsafePointer()
+	to := n.alloc()
+	typedmemmove(n.id, to, p)
+	return to
 }
 
 // index returns the address of the i-th of the values that begin at p.
@@ -93,10 +103,10 @@ func (n *node) makeSlice(count int) (s sliceHeader) {
 // duplicateSlice returns a slice of plain copies of the elements of from, which is not nil.
 func (n *node) duplicateSlice(from sliceHeader) (to sliceHeader) {
 	switch {
-	case from.len > 0 && n.elem.isByte():
-		*(*[]byte)(unsafe.Pointer(&to)) = cloneSlice(bytesAt(from.data, from.len))
-	case from.len > 0 && n.elem.op == opString:
-		*(*[]string)(unsafe.Pointer(&to)) = cloneSlice(unsafe.Slice((*string)(from.data), from.len))
+	case n.elem.isByte():
+		*(*[]byte)(unsafe.Pointer(&to)) = cloneSlice(*(*[]byte)(unsafe.Pointer(&from)))
+	case n.elem.op == opString:
+		*(*[]string)(unsafe.Pointer(&to)) = cloneSlice(*(*[]string)(unsafe.Pointer(&from)))
 	default:
 		to = n.makeSlice(from.len)
 		reflect.Copy(n.at(unsafe.Pointer(&to)), n.at(unsafe.Pointer(&from)))

@@ -69,6 +69,9 @@ func TestUnregisteredTypesReachTheirCallers(t *testing.T) {
 	if a.(*unregistered).hook == nil {
 		t.Error("the caller's copy lost its func")
 	}
+	type job struct{ Run func() }
+	Register(reflect.TypeFor[job]())
+	inexact[any](t, stored[any](), job{}, "V.Run is a func(), which cannot be stored")
 	if err, _ := inexact(t, stored[error](), io.EOF, "not registered"); !errors.Is(err, io.EOF) {
 		t.Error("a sentinel error lost its identity")
 	}

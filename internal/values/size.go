@@ -23,14 +23,13 @@ type scale struct {
 	// wary is set for what a user's codec decoded, where an unexported pointer may lead to
 	// all of a package's tables. skipped then reports that one was not followed.
 	wary, skipped bool
-	later         []content // what lay too deep for the stack
 }
 
 // weigh counts what lies behind the value at p.
 func (s *scale) weigh(n *node, p unsafe.Pointer) {
 	s.value(n, p)
-	for i := 0; i < len(s.later); i++ {
-		s.enter(s.later[i])
+	for in, ok := s.resume(); ok; in, ok = s.resume() {
+		s.enter(in)
 	}
 	s.release()
 }

@@ -55,10 +55,27 @@ type visit struct {
 	inline bool           // it was met inside another value, not through a reference
 }
 
+// A content is what lies behind a reference: count values of n's type, or all of a map.
+type content struct {
+	n        *node
+	dst, src unsafe.Pointer
+	count    int // or oneValue, or wholeMap
+}
+
 // A trail remembers where one walk over a value has been. Its zero value is ready for use.
 type trail struct {
 	depth int
 	log   *visitLog // nil until the first visit, which most values never make
+	later []content // what lay too deep for the stack, in a walk that cannot refuse it
+}
+
+// resume returns something that was put off until later, or false if nothing is left.
+func (t *trail) resume() (in content, ok bool) {
+	if len(t.later) == 0 {
+		return in, false
+	}
+	in, t.later = t.later[0], t.later[1:]
+	return in, true
 }
 
 type visitLog struct {

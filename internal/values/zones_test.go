@@ -38,7 +38,7 @@ func TestTimesKeepTheirZoneAndYear(t *testing.T) {
 	}
 	now := time.Now()
 	for _, got := range tiers(t, stored[time.Time](), now) {
-		if got != now.Round(0) { //nolint:staticcheck // Equal would not see a monotonic reading
+		if got != now.Round(0) { // Equal would not see a monotonic reading
 			t.Errorf("got %v, want %v", got, now.Round(0))
 		}
 	}
