@@ -35,12 +35,14 @@ func (sc scope) dependOn(cells coherence.Cells) {
 	}
 }
 
-// depend changes the call's dependencies, unless the loader has returned.
+// depend changes the dependencies of call and of those that enclose it, unless their loaders have returned.
 func (call *call) depend(change func(*dependencies)) {
-	call.mu.Lock()
-	defer call.mu.Unlock()
-	if !call.ended.Load() {
-		change(&call.reads)
+	for ; call != nil; call = call.enclosing {
+		call.mu.Lock()
+		if !call.ended.Load() {
+			change(&call.reads)
+		}
+		call.mu.Unlock()
 	}
 }
 
@@ -56,21 +58,22 @@ func (c *Cache[K, V]) track(call *call, key K, e *entry[V]) {
 	if e == nil && clock.Now().Sub(c.view.LastMarked(tag)) < c.timing.Lease { // with no entry to say so, a mark may stand
 		until = 0
 	}
-	follows := false
+	followed := false
 	call.depend(func(d *dependencies) {
-		if follows = d.follows(c.view); follows {
+		if d.follows(c.view) {
+			followed = true
 			d.add(c.clear)
 			if keys, known := d.keys[space{c.view, c.watch.AnyKey}]; keys != nil || !known {
 				d.add(c.view.Cell(tag))
 			}
 		}
 		// An entry of a cache without a store may be built on some that the result can follow.
-		if follows || e != nil && e.foreign {
+		if d.follows(c.view) || e != nil && e.foreign {
 			d.addAll(e.cells())
 			d.until, d.proven = min(d.until, until), min(d.proven, c.provenUntil(e))
 		}
 	})
-	if follows {
+	if followed {
 		c.tier.KeepKeyStamps()
 	}
 }

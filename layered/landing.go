@@ -128,6 +128,17 @@ func (m *miss[K, V]) changeL1(e *entry[V], change l1Change) {
 	}
 }
 
+// retract takes the flight's entry out of L1 again, because the fence has refused it.
+func (m *miss[K, V]) retract() {
+	c := m.cache
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	if held := c.local.Peek(m.key); held != nil && held.confirmed && held.version == m.made.version {
+		c.local.Delete(m.key)
+	}
+	c.void(m)
+}
+
 // mayHit reports whether the flight may yet land with an entry from the store.
 func (m *miss[K, V]) mayHit() bool {
 	return m.leasedAt.Load() == 0 && !m.unleased.Load() && m.purpose != setting && m.cache.opts.Store != nil

@@ -255,16 +255,16 @@ func (m *miss[K, V]) examine(stored tier.Entry, now clock.Instant) {
 		m.askForLease()
 		return
 	}
-	m.judge(stored.Position, now)
+	m.judge(stored.Epoch, stored.Position, now)
 }
 
 // judge lands the flight with the entry that examine decoded, if that is fresh and
 // nothing has invalidated it. It may first have to look up the stamps of its tags.
-func (m *miss[K, V]) judge(position int64, now clock.Instant) {
+func (m *miss[K, V]) judge(epoch, position int64, now clock.Instant) {
 	c, e := m.cache, &m.made
 	e.proven = c.view.Trusted()
 	verdict := c.view.Judge(coherence.Stored{
-		Key: c.watch.AnyKey.Key(m.request[0].Key), Version: e.version, Position: position, Clear: c.clear, Cells: e.cells(),
+		Key: c.watch.AnyKey.Key(m.request[0].Key), Version: e.version, Epoch: epoch, Position: position, Clear: c.clear, Cells: e.cells(),
 	})
 	e.tick = verdict.Tick
 	switch {
@@ -273,7 +273,7 @@ func (m *miss[K, V]) judge(position int64, now clock.Instant) {
 			if err != nil {
 				m.Answered(&tier.Reply{Status: tier.Unavailable, Err: err})
 			} else {
-				m.judge(position, clock.Now())
+				m.judge(epoch, position, clock.Now())
 			}
 		})
 	case !verdict.Valid:
@@ -413,6 +413,9 @@ func (m *miss[K, V]) land(e *entry[V], err error, change l1Change) {
 func (m *miss[K, V]) Filled(stored bool, err error) {
 	m.cache.countFill(m, stored, err)
 	m.leasedAt.Store(0)
+	if m.stores && !stored && err == nil && m.cache.opts.Store != nil {
+		m.retract()
+	}
 	if m.publishing() {
 		m.publishes.filled <- err
 	} else {

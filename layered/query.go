@@ -41,6 +41,9 @@ func (c *Cache[K, V]) fetchVersion(ctx context.Context, sc scope, key K, q tier.
 	if q.Load != nil {
 		p = getting
 		load.one = func(ctx context.Context, _ K) (V, error) {
+			if own := scopeOf(ctx).call; own != nil && sc.tracks() {
+				own.enclosing = sc.call
+			}
 			value, inherited, err := q.Load(ctx)
 			scopeOf(ctx).dependOn(inherited)
 			return value, err

@@ -57,6 +57,10 @@ type call struct {
 	ticket slots.Ticket
 	ended  atomic.Bool // changes with mu held
 
+	// enclosing is set for a cached handler that runs inside another loader. The handler
+	// may go on after its own load has ended, and all that it reads goes into the outer result.
+	enclosing *call
+
 	mu    sync.Mutex
 	reads dependencies
 }
@@ -90,8 +94,8 @@ func scopeOf(ctx context.Context) scope {
 	if sc.tx != nil && sc.tx.ended.Load() {
 		sc.tx = nil
 	}
-	if sc.call != nil && sc.call.ended.Load() {
-		sc.call = nil
+	for sc.call != nil && sc.call.ended.Load() {
+		sc.call = sc.call.enclosing
 	}
 	return sc
 }

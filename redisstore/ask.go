@@ -165,7 +165,7 @@ func (a *ask) readEntry(entry string) {
 	if a.reply.Status, a.reply.Seen = tier.Missing, seen; found {
 		a.reply.Status = tier.Found
 		a.reply.Entry = tier.Entry{
-			Payload: v.payload, Fingerprint: v.fingerprint, Version: v.stamp, Position: v.position,
+			Payload: v.payload, Fingerprint: v.fingerprint, Version: v.stamp, Epoch: a.epoch, Position: v.position,
 			Expires: a.offset.instant(v.expires), Keep: a.offset.instant(v.keep),
 		}
 	}

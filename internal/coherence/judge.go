@@ -4,6 +4,7 @@ package coherence
 type Stored struct {
 	Key      Tag
 	Version  int64
+	Epoch    int64 // stamps say nothing of entries of another epoch
 	Position int64 // how far its instance had applied the log when its load began
 	Clear    *Cell
 	Cells    Cells
@@ -20,7 +21,7 @@ type Verdict struct {
 func (v *View) Judge(e Stored) Verdict {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if v.backlog.names(e.Key) || v.forgotten(e) {
+	if e.Epoch != v.Epoch() || v.backlog.names(e.Key) || v.forgotten(e) {
 		return Verdict{}
 	}
 	var unknown Cells

@@ -135,6 +135,7 @@ type Entry struct {
 	Payload     []byte // the receiver's to keep
 	Fingerprint uint64
 	Version     int64 // the stamp of the lease that stored it
+	Epoch       int64 // of the log when it was asked for
 	Position    int64
 	Expires     clock.Instant
 	Keep        clock.Instant // when it may no longer be served even as stale
