@@ -3,6 +3,8 @@ package redisstore
 import (
 	"cmp"
 	"errors"
+	"slices"
+	"sync"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
@@ -19,20 +21,20 @@ const (
 )
 
 // leaseRequestSize is the length of a request to lua/lease.lua.
-const leaseRequestSize = 61
+const leaseRequestSize = 62
 
 var errFull = errors.New("redisstore: Redis is out of memory")
 
 // An ask is a tier.Request on its way.
 type ask struct {
 	op
-	cache  *cache
-	to     tier.Receiver
-	token  uint64
-	want   tier.Want
-	epoch  int64
-	offset offset // of its server's clock, for a plain read
-	reply  tier.Reply
+	cache           *cache
+	to              tier.Receiver
+	token           uint64
+	want            tier.Want
+	epoch, position int64  // of the view, when it was sent
+	offset          offset // of its server's clock, for a plain read
+	reply           tier.Reply
 }
 
 // Ask implements tier.Tier.
@@ -65,15 +67,15 @@ func (c *cache) Ask(requests []tier.Request) {
 // ready reports whether entries from Redis can be judged now.
 func (c *cache) ready() bool { return c.former.Load() != nil && c.store.prover.current() }
 
+var spareAsks = sync.Pool{New: func() any { return new(ask) }}
+
 func (c *cache) ask(requests []tier.Request) {
 	var few [1]*op
-	asks, ops := make([]ask, len(requests)), few[:0]
-	if len(requests) > 1 {
-		ops = make([]*op, 0, len(requests))
-	}
+	ops := slices.Grow(few[:0], len(requests))
 	for i := range requests {
-		c.prepare(&asks[i], &requests[i])
-		ops = append(ops, &asks[i].op)
+		a := spareAsks.Get().(*ask)
+		c.prepare(a, &requests[i])
+		ops = append(ops, &a.op)
 	}
 	c.store.shards.submit(ops...)
 }
@@ -89,14 +91,15 @@ func (c *cache) prepare(a *ask, r *tier.Request) {
 			return
 		}
 	}
+	a.position = s.view.Position()
 	want, seen := r.Want, r.Seen
 	if seen == tier.Unreadable {
 		if seen = 0; want == tier.Lease {
 			want = tier.Force
 		}
 	}
-	b := appendLeaseFields(make([]byte, 0, leaseRequestSize), r.Token, s.view.Position(), a.epoch, c.cfg.Fingerprint)
-	b = appendMicros(appendInt(appendInt(append(b, byte(want)), seen), r.Stamp), c.cfg.DoubleDelete)
+	b := appendLeaseFields(make([]byte, 0, leaseRequestSize), r.Token, a.position, a.epoch, c.cfg.Fingerprint)
+	b = appendMicros(appendInt(appendInt(append(b, 0, byte(want)), seen), r.Stamp), c.cfg.DoubleDelete)
 	a.script, a.request = leaseScript, appendID(b, r.Ended)
 }
 
@@ -124,6 +127,10 @@ func (a *ask) settle(r *result) {
 		a.readStatus(r)
 	}
 	a.to.Answered(&a.reply)
+	if r == &a.result { // its sender is done with it, and no late reply will come
+		*a = ask{}
+		spareAsks.Put(a)
+	}
 }
 
 func (a *ask) readStatus(r *result) {
@@ -143,7 +150,7 @@ func (a *ask) readStatus(r *result) {
 
 func (a *ask) grant(status tier.Status, stamp, limit int64, r *result) {
 	a.reply.Status = status
-	a.reply.Grant = tier.Grant{Stamp: stamp, At: r.received.Add(micros(stamp - r.now)), Epoch: a.epoch, Until: clock.Never}
+	a.reply.Grant = tier.Grant{Stamp: stamp, At: r.received.Add(micros(stamp - r.now)), Epoch: a.epoch, Position: a.position, Until: clock.Never}
 	if limit > 0 {
 		a.reply.Grant.Until = a.offset.instant(limit)
 	}

@@ -28,7 +28,7 @@ func newDirect(s *Store) direct {
 
 // do makes ops in one pipeline. It returns the last one's result, and the first error.
 func (d *direct) do(ops ...*op) (*result, error) {
-	if err := d.within(func() { d.store.run(ops) }); err != nil {
+	if err := d.within(func() { d.store.run(ops, nil) }); err != nil {
 		return new(result), err
 	}
 	var err error

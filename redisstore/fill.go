@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"errors"
+	"strconv"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
@@ -23,6 +24,7 @@ type fill struct {
 	token  uint64
 	stamp  int64
 	ending tier.Ending
+	room   [56]byte // for op.lone
 }
 
 // Fill implements tier.Tier.
@@ -30,11 +32,15 @@ func (c *cache) Fill(fills []tier.Fill) {
 	if len(fills) == 0 {
 		return
 	}
-	sent, ops := make([]fill, len(fills)), make([]*op, len(fills))
+	sent, ops, now := make([]fill, len(fills)), make([]*op, len(fills)), clock.Now()
 	for i := range fills {
 		f, out := &fills[i], &sent[i]
 		out.cache, out.to, out.id, out.token, out.stamp, out.ending = c, f.To, f.Key, f.Token, f.Grant.Stamp, f.Ending
 		out.script, out.key, out.request = fillScript, c.prefix+f.Key, encodeFill(f, c.cfg.Fingerprint)
+		if f.Ending == tier.Store {
+			b := appendLeaseFields(appendInt(out.room[:0], f.Grant.Stamp), f.Token, f.Grant.Position, f.Grant.Epoch, c.cfg.Fingerprint)
+			out.lone = strconv.AppendInt(append(b, 0), max(f.Keep.Sub(now).Milliseconds(), 0)+1, 10)
+		}
 		out.bytes, out.deadline, out.handler = len(out.request), clock.Never, out
 		ops[i] = &out.op
 	}

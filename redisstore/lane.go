@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
@@ -8,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
@@ -17,6 +20,11 @@ const (
 	// senders is how many pipelines may be under way to one server, so that neither
 	// a slow link nor a large value makes ops wait for the pipeline before theirs.
 	senders = 8
+
+	// A server gets one more pipeline at a time for each tripPerPipeline that it is away.
+	// Past that, an op waits for the next one, but for no longer than maxWait.
+	tripPerPipeline = 120 * time.Microsecond
+	maxWait         = 2 * time.Millisecond
 
 	// A pipeline takes no more ops once it has this many, or this many bytes.
 	maxPipelineOps   = 1024
@@ -40,6 +48,10 @@ type lane struct {
 	down  atomic.Pointer[error] // the circuit breaker: why the server's last check failed
 	clock serverClock
 
+	// master is the client of a Cluster's master, if ops may go straight to it. That spares
+	// them the Cluster client's routing, and a goroutine for each pipeline.
+	master atomic.Pointer[redis.Client]
+
 	mu      sync.Mutex
 	quick   []*op // all but fills
 	fills   []*op // which nobody waits for, and which can be large
@@ -49,8 +61,13 @@ type lane struct {
 	taking  int // senders that are awake, and will look at the queues before they send or sleep
 	bulky   int // senders whose pipeline is full of fills
 	ended   bool
-	timer   *time.Timer
-	alarm   clock.Instant // when timer fires, or Never
+
+	roundTrip time.Duration // about the shortest of late
+	patience  *time.Timer   // calls stopWaiting
+	waiting   bool          // patience is set
+
+	timer *time.Timer
+	alarm clock.Instant // when timer fires, or Never
 }
 
 // A sender makes one pipeline at a time.
@@ -62,7 +79,9 @@ type sender struct {
 func newLane(s *Store) *lane {
 	l := &lane{store: s, alarm: clock.Never}
 	l.timer = time.AfterFunc(time.Hour, l.expire)
+	l.patience = time.AfterFunc(time.Hour, l.stopWaiting)
 	l.timer.Stop()
+	l.patience.Stop()
 	return l
 }
 
@@ -87,7 +106,7 @@ func (l *lane) submit(ops ...*op) {
 		for _, o := range ops {
 			l.enqueue(o)
 		}
-		l.rouse()
+		l.rouseIfWorthIt()
 	}
 	l.mu.Unlock()
 	if err != nil {
@@ -104,6 +123,31 @@ func (l *lane) enqueue(o *op) {
 	if o.deadline < l.alarm {
 		l.alarm = o.deadline
 		l.timer.Reset(o.deadline.Sub(clock.Now()))
+	}
+}
+
+// rouseIfWorthIt is rouse, unless the queued ops do better to wait for a pipeline that
+// is under way. Each pipeline costs both sides as much as a dozen ops in it, so a near
+// server gets a second one only for as many ops as are under way already.
+func (l *lane) rouseIfWorthIt() {
+	pipelines, underWay := 0, 0
+	for _, w := range l.senders {
+		pipelines, underWay = pipelines+min(len(w.ops), 1), underWay+len(w.ops)
+	}
+	if l.taking > 0 || pipelines <= int(l.roundTrip/tripPerPipeline) || len(l.quick)+len(l.fills) >= underWay {
+		l.rouse()
+	} else if !l.waiting {
+		l.waiting = true
+		l.patience.Reset(maxWait)
+	}
+}
+
+// stopWaiting sends the ops whose wait for a pipeline has grown too long.
+func (l *lane) stopWaiting() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiting = false; len(l.quick)+len(l.fills) > 0 && !l.ended {
+		l.rouse()
 	}
 }
 
@@ -138,7 +182,7 @@ func (l *lane) send(w *sender) {
 		if crowded = len(ops) > 1; len(ops) == 0 {
 			continue
 		}
-		l.store.run(ops)
+		l.store.run(ops, l.master.Load())
 
 		// While it hands out small replies, the sender counts as awake. The ops that
 		// they lead to then share its next pipeline, instead of each waking another.
@@ -169,6 +213,10 @@ func replyBytes(ops []*op) (bytes int) {
 func (l *lane) release(w *sender, bulky, taking bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if len(w.ops) > 0 {
+		took := w.ops[0].result.received.Sub(w.ops[0].result.sent)
+		l.roundTrip = min(took, cmp.Or(l.roundTrip+l.roundTrip/1024, took))
+	}
 	if w.ops = w.ops[:0]; bulky {
 		l.bulky--
 	}
@@ -241,10 +289,11 @@ func (l *lane) expire() {
 	failAll(due, errSlow)
 }
 
-// remove returns the chosen ops, and takes those that are queued out of their queue.
+// remove returns the chosen ops that have yet to be settled, for the caller to fail.
+// It takes those that are queued out of their queue.
 func (l *lane) remove(chosen func(*op) bool) (ops []*op) {
 	take := func(o *op) bool {
-		if !chosen(o) {
+		if !chosen(o) || o.settled.Swap(true) {
 			return false
 		}
 		ops = append(ops, o)
@@ -290,6 +339,7 @@ func (l *lane) busy() bool {
 func (l *lane) end(err error) {
 	l.mu.Lock()
 	l.ended = true
+	l.patience.Stop()
 	l.timer.Stop()
 	for _, w := range l.idle {
 		close(w.wake)
@@ -297,10 +347,4 @@ func (l *lane) end(err error) {
 	l.idle = nil
 	l.mu.Unlock()
 	l.report(err)
-}
-
-func failAll(ops []*op, err error) {
-	for _, o := range ops {
-		o.fail(err)
-	}
 }

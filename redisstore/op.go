@@ -17,6 +17,7 @@ type op struct {
 	script  *script
 	key     string
 	request []byte
+	lone    []byte // a fill's second argument; see lua/fill_first.lua
 	keys    []string
 	args    []any
 
@@ -46,9 +47,9 @@ type handler interface {
 	late(*result)
 }
 
-// fail settles o with err, unless it has been settled.
-func (o *op) fail(err error) {
-	if !o.settled.Swap(true) {
+// failAll settles ops with err. Nothing else may be able to settle them.
+func failAll(ops []*op, err error) {
+	for _, o := range ops {
 		o.handler.settle(&result{err: err, received: clock.Now()})
 	}
 }

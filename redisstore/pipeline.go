@@ -20,16 +20,17 @@ type call struct {
 }
 
 // run gives each op its result, in one round trip unless Redis lacks a script or
-// turns out to be sharded. It blocks for as long as the client lets it.
-func (s *Store) run(ops []*op) {
+// turns out to be sharded. It blocks for as long as the client lets it. With master,
+// it tries that server first, and leaves to the client only what fails there.
+func (s *Store) run(ops []*op, master *redis.Client) {
 	sent, followsLog := clock.Now(), 0
 	for _, o := range ops {
 		if o.followsLog {
 			followsLog++
 		}
 	}
-	for calls := s.group(ops); len(calls) > 0; {
-		calls = s.pipeline(calls, followsLog)
+	for calls := s.group(ops); len(calls) > 0; master = nil {
+		calls = s.pipeline(calls, followsLog, master)
 	}
 	received := clock.Now()
 	for _, o := range ops {
@@ -77,8 +78,12 @@ func (s *Store) group(ops []*op) []call {
 
 // pipeline makes calls in one round trip, and returns those that must be made again.
 // If followsLog is not 0, it also applies the log through that many new records.
-func (s *Store) pipeline(calls []call, followsLog int) (again []call) {
-	pipe := s.client.Pipeline()
+func (s *Store) pipeline(calls []call, followsLog int, master *redis.Client) (again []call) {
+	var client redis.Cmdable = s.client
+	if master != nil {
+		client = master
+	}
+	pipe := client.Pipeline()
 	for i := range calls {
 		calls[i].cmd = s.command(&calls[i])
 		_ = pipe.Process(s.ctx, calls[i].cmd) // only queues
@@ -99,7 +104,10 @@ func (s *Store) pipeline(calls []call, followsLog int) (again []call) {
 			err = failure // a failed handshake may leave the commands untouched
 		}
 		switch {
-		case err == nil:
+		case err == nil, errors.Is(err, redis.Nil):
+		case master != nil: // the slot may have moved
+			again = append(again, call{ops: c.ops, withSource: redis.HasErrorPrefix(err, "NOSCRIPT")})
+			continue
 		case !c.withSource && redis.HasErrorPrefix(err, "NOSCRIPT"):
 			again = append(again, call{ops: c.ops, withSource: true})
 			continue
@@ -129,7 +137,7 @@ func (s *Store) command(c *call) *redis.Cmd {
 		return s.newCmd(1, args...)
 	}
 
-	args := append(make([]any, 0, 4+len(first.keys)+len(first.args)+2*len(c.ops)), "evalsha", first.script.hash, len(c.ops))
+	args := append(make([]any, 0, 4+len(first.keys)+len(first.args)+3*len(c.ops)), "evalsha", first.script.hash, len(c.ops))
 	if c.withSource {
 		args[0], args[1] = "eval", first.script.source
 	}
@@ -145,6 +153,9 @@ func (s *Store) command(c *call) *redis.Cmd {
 		}
 		for _, o := range c.ops {
 			args = append(args, o.request)
+		}
+		for i := 0; i < len(c.ops) && first.script == fillScript; i++ {
+			args = append(args, c.ops[i].lone)
 		}
 	}
 	return s.newCmd(3, append(args, s.leaseTTL)...)

@@ -15,16 +15,16 @@ var lua embed.FS
 
 var (
 	// These take any number of entries, each with a request.
-	leaseScript = newScript("entry", "lease")
-	fillScript  = newScript("entry", "fill")
-	renewScript = newScript("entry", "renew")
-	voidScript  = newScript("entry", "void")
+	leaseScript = newScript("base", "lease_first", "entry", "lease")
+	fillScript  = newScript("fill_first", "base", "entry", "fill")
+	renewScript = newScript("base", "entry", "renew")
+	voidScript  = newScript("base", "entry", "void")
 
-	writeScript  = newScript("entry", "log", "write")
-	lookupScript = newScript("log", "lookup")
-	proofScript  = newScript("log", "server", "proof")
-	beatScript   = newScript("server", "beat")
-	jobScript    = newScript("job")
+	writeScript  = newScript("base", "entry", "log", "write")
+	lookupScript = newScript("base", "log", "lookup")
+	proofScript  = newScript("base", "log", "server", "proof")
+	beatScript   = newScript("base", "server", "beat")
+	jobScript    = newScript("base", "job")
 )
 
 // A script's source and hash are held as arguments of a command, so that they are boxed once.
@@ -32,7 +32,7 @@ type script struct{ source, hash any }
 
 func newScript(files ...string) *script {
 	var source strings.Builder
-	for _, name := range slices.Concat([]string{"base"}, files, []string{"run"}) {
+	for _, name := range append(files, "run") {
 		text, err := lua.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err)

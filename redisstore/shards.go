@@ -20,8 +20,8 @@ type router interface {
 }
 
 // shards gives each Cluster master a lane of its own, so that one that is slow or dead
-// holds up only its own keys. The client still routes each command, so a map that is
-// out of date sends nothing to the wrong server. Where the client shows no shards,
+// holds up only its own keys. What a master refuses goes through the client, so a map
+// that is out of date costs only time. Where the client shows no shards,
 // everything takes the log's lane.
 type shards struct {
 	store     *Store
@@ -178,6 +178,11 @@ func (sh *shards) route(masters *[hashslot.Count]*redis.Client) {
 			lanes[master] = next.others[slot].lane
 		}
 		next.lanes[slot] = lanes[master]
+	}
+	for master, l := range lanes {
+		if !s.feed.renamed.Load() {
+			l.master.Store(master)
+		}
 	}
 	sh.routes.Store(next)
 	for slot, gone := range old.others {

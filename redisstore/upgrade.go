@@ -22,9 +22,9 @@ import (
 // again. A mixed fleet then caches little, but keeps the lag bound.
 
 var (
-	readRecordScript = newScript("upgrade/read")
-	importScript     = newScript("upgrade/import")
-	retireScript     = newScript("upgrade/retire")
+	readRecordScript = newScript("base", "upgrade/read")
+	importScript     = newScript("base", "upgrade/import")
+	retireScript     = newScript("base", "upgrade/retire")
 )
 
 // The old record's field head is an epoch, a sequence, and then marks on tags. Its
@@ -219,7 +219,7 @@ func (u *upgrade) retire(caches []*cache, d *direct) error {
 	}
 	if len(own) > 0 {
 		if err := d.within(func() {
-			s.run(own)
+			s.run(own, nil)
 			for _, o := range own {
 				o.handler.settle(&o.result)
 			}

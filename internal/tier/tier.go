@@ -143,10 +143,10 @@ type Entry struct {
 
 // A Grant describes a lease: the right to store one load's result.
 type Grant struct {
-	Stamp int64         // when the store granted it, by the store's clock
-	At    clock.Instant // not before Stamp
-	Epoch int64
-	Until clock.Instant // if Leased: when a DoubleDelete window ends. If Busy: when the lease lapses
+	Stamp           int64         // when the store granted it, by the store's clock
+	At              clock.Instant // not before Stamp
+	Epoch, Position int64         // that the lease was taken with
+	Until           clock.Instant // if Leased: when a DoubleDelete window ends. If Busy: when the lease lapses
 }
 
 // A Fill ends a lease.

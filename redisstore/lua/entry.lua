@@ -107,11 +107,10 @@ local function void(key, version, action, tx, window, lease)
   return marked
 end
 
--- each answers the request ARGV[i] about the entry KEYS[i], for every key. The
--- script's result is the replies, and then the server's time.
-local function each(answer)
-  local replies = {}
-  for i = 1, #KEYS do replies[i] = answer(KEYS[i], ARGV[i]) end
+-- each answers the request ARGV[i] about the entry KEYS[i], for every key that has no
+-- reply yet. The script's result is the replies, and then the server's time.
+local function each(replies, answer)
+  for i = 1, #KEYS do replies[i] = replies[i] or answer(KEYS[i], ARGV[i]) end
   replies[#KEYS + 1] = now
   return replies
 end

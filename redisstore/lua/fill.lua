@@ -37,8 +37,8 @@ local function others(key, parts, lease, head)
   return kept
 end
 
-local function slowFill(key, request, head, action)
-  local parts = scan(key)
+local function fill(key, request)
+  local parts, head, action = (scan(key)), sub(request, 4, 3 + HEAD), sub(request, 4, 4)
   local lease = findLease(parts, tokenOf(head))
   if not lease or action ~= 'R' and not sameGrant(lease.text, head) then
     return parts[1] and parts[1].kind == 'V' and sameGrant(parts[1].text, head) and DONE or LOST -- the client may have retried
@@ -60,15 +60,4 @@ local function slowFill(key, request, head, action)
   return FULL + awaited
 end
 
--- Most fills replace an entry that is one lease with no waiter. There, offsets are past MAGIC.
-local function fill(key, request)
-  local entry, deadline = read(key, '0', '57'), int(request, 3 + DEADLINE)
-  if #entry == 3 + WAITING and byte(entry, -1) == 0 and byte(request, 4) == 86 -- 'V'
-      and sub(entry, 3 + STAMP, 10 + TOKEN) == sub(request, 3 + STAMP, 10 + TOKEN) and int(entry, 3 + DEADLINE) > now
-      and deadline > now and try('OOM', 'SET', key, request, 'PX', millisUntil(deadline)) then
-    return DONE
-  end
-  return slowFill(key, request, sub(request, 4, 3 + HEAD), sub(request, 4, 4))
-end
-
-local function main() return each(fill) end
+local function main() return each(replies, fill) end

@@ -1,12 +1,12 @@
 -- Takes each key's lease, unless it has a value that the client has not seen. The
 -- client judges values, and asks again if that one will not do.
 --
--- Request  31 bytes that a lease has from TOKEN on, and then:
-local WANT = 32   -- l as above; f the lease, whatever the value; p no lease; s void first, for Set
-local SEEN = 33   -- the stamp of the first value when the client last looked
-local LEAST = 40  -- a lease whose position is before this one is taken over
-local WINDOW = 47 -- for s: DoubleDelete
-local ENDED = 54  -- the token of a lease whose release is on its way; it too is taken over
+-- Request  the 32 bytes that a lease has from TOKEN on, and then:
+local WANT = 33   -- l as above; f the lease, whatever the value; p no lease; s void first, for Set
+local SEEN = 34   -- the stamp of the first value when the client last looked
+local LEAST = 41  -- a lease whose position is before this one is taken over
+local WINDOW = 48 -- for s: DoubleDelete
+local ENDED = 55  -- the token of a lease whose release is on its way; it too is taken over
 -- Reply    0, if there was no entry and the lease is taken now; or the entry; or
 --          {status, stamp, limit}. limit ends the DoubleDelete window or, if another
 --          load holds the lease, that lease.
@@ -14,8 +14,6 @@ local LEASED, BUSY, MARKED, MISSING, FULL, LARGE = 1, 2, 3, 4, 5, 6
 
 -- The client reads a larger entry with a plain command.
 local mostReturned = 65536
-
-local leaseHead, leaseMillis = 'L' .. bytes(now + leaseTTL) .. bytes(WAITING) .. bytes(now), millisUntil(now + leaseTTL)
 
 local function take(key, request, parts, slot)
   local lease = leaseHead .. sub(request, 1, 31) .. (slot and slot.live and sub(slot.text, WAITING) or '\0')
@@ -30,7 +28,6 @@ local function lease(key, request)
   if want == 's' then
     return {void(key, 0, '', '', int(request, WINDOW), sub(request, 1, 31)) and MARKED or LEASED, now, 0}
   end
-  if want ~= 'p' and try('OOM', 'SET', key, MAGIC .. leaseHead .. sub(request, 1, 31) .. '\0', 'NX', 'PX', leaseMillis) then return 0 end
 
   local parts, start, length = scan(key)
   local first = parts[1]
@@ -58,4 +55,4 @@ local function lease(key, request)
   return {take(key, request, parts, slot) and LEASED or FULL, now, limit}
 end
 
-local function main() return each(lease) end
+local function main() return each(replies, lease) end

@@ -12,4 +12,4 @@ local function renew(key, token)
   return 0
 end
 
-local function main() return each(renew) end
+local function main() return each({}, renew) end
