@@ -6,6 +6,7 @@ import (
 	"sync"
 	"testing"
 
+	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
 )
 
@@ -124,11 +125,28 @@ var keyChanges = []string{"Delete", "Set", "Refresh", "Clear"}
 
 var allChanges = append([]string{"InvalidateTags"}, keyChanges...)
 
+// sharedRedis returns a newFleet for subtests. Their fleets share one Redis, each
+// under a prefix of its own, since a Cluster takes seconds to start.
+func sharedRedis(t *testing.T) func(*testing.T) *fleet {
+	t.Parallel()
+	client := redistest.Fleet(t)
+	return func(t *testing.T) *fleet {
+		t.Parallel()
+		f := &fleet{t, client, patient}
+		f.opts.Prefix = t.Name() + ":lc"
+		return f
+	}
+}
+
 // eachChange runs a test for each of the named changes, with and without a store.
 func eachChange(t *testing.T, names []string, test func(t *testing.T, f *fleet, name string)) {
-	t.Parallel()
+	newFleet := sharedRedis(t)
 	for _, name := range names {
-		t.Run(name, func(t *testing.T) { eachMode(t, func(t *testing.T, f *fleet) { test(t, f, name) }) })
+		t.Run(name+"/redis", func(t *testing.T) { test(t, newFleet(t), name) })
+		t.Run(name+"/solo", func(t *testing.T) {
+			t.Parallel()
+			test(t, &fleet{t: t}, name)
+		})
 	}
 }
 

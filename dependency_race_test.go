@@ -53,7 +53,8 @@ func TestValueBuiltBeforeItsInstanceHearsIsVoidForEveryone(t *testing.T) {
 	for _, name := range allChanges {
 		for _, history := range []string{"first dependent", "later dependent"} {
 			t.Run(name+"/"+history, func(t *testing.T) {
-				p := newBlueprint(newFleet(t), newDatabase("k", "v1", "earlier", "v1"), copyOf)
+				f, _ := newSingle(t) // on a Cluster, the feed does not pass the client's hooks
+				p := newBlueprint(f, newDatabase("k", "v1", "earlier", "v1"), copyOf)
 				tap, store := p.tapped()
 				a, b := p.start(), p.startOn(store)
 				if history == "later dependent" {

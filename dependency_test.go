@@ -322,12 +322,12 @@ func TestUntrackedReadStillBorrowsTheSlotAndFindsACycle(t *testing.T) {
 }
 
 func TestCacheWithoutAStoreFollowsCachesOnAnyStore(t *testing.T) {
-	t.Parallel()
+	newFleet := sharedRedis(t)
 	for name, change := range changes {
 		t.Run(name, func(t *testing.T) {
 			db, first := newDatabase("k", "v1"), newFleet(t)
 			second, alone := *first, &fleet{t: t}
-			second.opts.Prefix = "second"
+			second.opts.Prefix += ":second"
 			var writers, read []*cache
 			for _, f := range []*fleet{first, &second, alone} {
 				writer, reader := f.pair(options{Load: db.load, Tags: tagByKey})
@@ -371,9 +371,10 @@ func TestDependencyPassesThroughACacheWithoutAStore(t *testing.T) {
 }
 
 func TestEntriesFromBeforeADeployThatAddsTags(t *testing.T) {
-	t.Parallel()
-	for _, readFirst := range []bool{false, true} {
-		f, db := &fleet{t, redistest.Fleet(t), patient}, newDatabase("k", "v1")
+	f := newFleet(t)
+	for name, readFirst := range map[string]bool{"unread": false, "read": true} {
+		db := newDatabase("k", "v1")
+		f.opts.Prefix = name
 		warm(t, "k", "v1", open(f, options{Load: db.load}))
 		deployed := open(f, options{Load: db.load, Tags: tagByKey})
 		if readFirst {

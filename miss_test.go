@@ -52,7 +52,7 @@ func TestConcurrentLookupsOfOneKeyShareARedisRead(t *testing.T) {
 }
 
 func TestLookupThatLandsAfterAWriteKeepsNothing(t *testing.T) {
-	t.Parallel()
+	newFleet := sharedRedis(t)
 	for name, write := range changes {
 		for _, notFoundTTL := range []time.Duration{-1, time.Hour} {
 			t.Run(name+"/"+notFoundTTL.String(), func(t *testing.T) {
@@ -280,7 +280,7 @@ func TestSlowFillKeepsItsLease(t *testing.T) {
 }
 
 func TestFillAcknowledgedAfterAWriteConfirmsNothing(t *testing.T) {
-	t.Parallel()
+	newFleet := sharedRedis(t)
 	for _, name := range []string{"Delete", "Set", "InvalidateTags", "Clear"} {
 		for _, where := range []string{"here", "elsewhere"} {
 			t.Run(name+"/"+where, func(t *testing.T) {

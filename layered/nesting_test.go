@@ -18,25 +18,34 @@ func upTo(n int) []int {
 	return keys
 }
 
-// Each product's loader lends its slot while it waits for the settings, which lets the
-// next one start. They must not all go on to the database together.
-func TestLoadersThatLentTheirSlotsResumeWithinMaxLoads(t *testing.T) {
+// A gauge is a database that records the most queries that it ran at once.
+type gauge struct {
+	mu            sync.Mutex
+	running, most int
+}
+
+func (g *gauge) query() {
+	g.add(1)
+	time.Sleep(time.Millisecond)
+	g.add(-1)
+}
+
+func (g *gauge) add(n int) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.running += n
+	g.most = max(g.most, g.running)
+}
+
+// Every product's loader waits for the settings. They must not all go on to the database together.
+func TestLoadersThatReadAnotherCacheStayWithinMaxLoads(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const maxLoads = 4
-		var mu sync.Mutex
-		var querying, most int
-		count := func(change int) {
-			mu.Lock()
-			defer mu.Unlock()
-			querying += change
-			most = max(most, querying)
-		}
+		var db gauge
 		settings := open(t, options{Load: (&source{delay: time.Second}).load})
 		products := open(t, options{MaxLoads: maxLoads, Load: func(ctx context.Context, key int) (int, error) {
 			_, err := settings.Get(ctx, 0)
-			count(1)
-			defer count(-1)
-			time.Sleep(time.Millisecond)
+			db.query()
 			return key, err
 		}})
 		pages := open(t, options{Load: func(ctx context.Context, size int) (int, error) {
@@ -44,8 +53,8 @@ func TestLoadersThatLentTheirSlotsResumeWithinMaxLoads(t *testing.T) {
 			return len(found), err
 		}})
 		wantGet(t, pages, 500, 500)
-		if most > maxLoads {
-			t.Errorf("%d queries at once, with MaxLoads %d", most, maxLoads)
+		if db.most > maxLoads {
+			t.Errorf("%d queries at once, with MaxLoads %d", db.most, maxLoads)
 		}
 	})
 }
@@ -87,5 +96,54 @@ func TestAnotherCachesErrClosedIsAnOrdinaryFailure(t *testing.T) {
 		must(t, inner.Close())
 		time.Sleep(time.Minute)
 		wantGet(t, outer, 1, 1)
+	})
+}
+
+// A user's loader reads a team, whose loader reads its owner. Every user's slot is
+// taken before anything shows that the two caches read each other.
+func TestFirstCircleOfCachesFindsASlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const owner, members = 0, 32
+		var users *cache
+		teams := open(t, options{Load: func(ctx context.Context, _ int) (int, error) {
+			time.Sleep(time.Millisecond)
+			return users.Get(ctx, owner)
+		}})
+		users = open(t, options{MaxLoads: members, Load: func(ctx context.Context, user int) (_ int, err error) {
+			if user != owner {
+				_, err = teams.Get(ctx, 1)
+			}
+			return user, err
+		}})
+		began := time.Now()
+		fanOut(t, users, members, 0)
+		if took := time.Since(began); took > time.Second {
+			t.Errorf("the reads took %v", took)
+		}
+	})
+}
+
+// A loader that reads its own cache lends its slot, and must have it back before it goes on.
+func TestLoadersOfOneCacheResumeWithinMaxLoads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const maxLoads, list, shared = 4, -1, -2
+		var c *cache
+		var db gauge
+		c = open(t, options{MaxLoads: maxLoads, Load: func(ctx context.Context, key int) (_ int, err error) {
+			switch key {
+			case list:
+				found, err := c.GetMany(ctx, upTo(500))
+				return len(found), err
+			case shared:
+			default:
+				_, err = c.Get(ctx, shared)
+			}
+			db.query()
+			return key, err
+		}})
+		wantGet(t, c, list, 500)
+		if db.most > maxLoads {
+			t.Errorf("%d queries at once, with MaxLoads %d", db.most, maxLoads)
+		}
 	})
 }
