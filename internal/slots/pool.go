@@ -55,7 +55,7 @@ type Pool struct {
 	maxQueued int
 	timeout   time.Duration
 
-	reads     map[*Pool]struct{} // the other pools whose caches its jobs have read; guarded by waitsMu
+	readsFrom map[*Pool]struct{} // the other pools whose caches its jobs have read; guarded by waitsMu
 	entangled atomic.Bool        // one of those, or one that they read, reads this one
 
 	mu       sync.Mutex
@@ -189,7 +189,7 @@ func (p *Pool) next() *Ticket {
 // startQueued gives out the slots that are free: first back to the jobs that lent theirs.
 func (p *Pool) startQueued() {
 	for len(p.resuming) > 0 && p.hasRoom(Own) {
-		p.takeBack(p.resuming[0])
+		p.endLoan(p.resuming[0])
 	}
 	for t := p.next(); t != nil; t = p.next() {
 		p.start(t)
@@ -239,13 +239,13 @@ func (p *Pool) finish(t *Ticket, next chan *Ticket) {
 	p.startQueued()
 }
 
-// free takes t's slot back, unless that has been done.
+// free returns t's slot to the pool, unless that has been done.
 func (p *Pool) free(t *Ticket) {
 	if t.list != &p.running {
 		return
 	}
 	t.reads = 0 // any that outlast the job lend nothing
-	p.takeBack(t)
+	p.endLoan(t)
 	p.running.remove(t)
 }
 

@@ -7,7 +7,7 @@ type Ticket struct {
 	pool    *Pool
 	job     Job
 	keys    int
-	counted int // of keys, toward the limit of the queue
+	counted int // how many of those count toward the limit of the queue
 
 	// Guarded by pool.mu.
 	priority   Priority

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 )
 
 // waitsMu guards who waits for whom. Loaders read across caches, so there is one
@@ -18,27 +19,34 @@ var waitsMu sync.Mutex
 type Wait struct {
 	ticket   *Ticket
 	priority Priority
-	lends    bool
-	turns    []*Turn // guarded by waitsMu
+	into     *Pool
+	lends    atomic.Bool // changes with waitsMu held
+	turns    []*Turn     // guarded by waitsMu
 }
 
 // Wait begins a read, by t's job, of the cache whose pool is into. Call End when the read returns.
 func (t *Ticket) Wait(into *Pool) *Wait {
-	p, w := t.pool, &Wait{ticket: t, priority: Own, lends: true}
+	p, w := t.pool, &Wait{ticket: t, into: into, priority: Own}
 	waitsMu.Lock()
 	if into != p {
 		p.noteRead(into)
-		w.priority, w.lends = Foreign, p.entangled.Load() && into.entangled.Load()
+		w.priority = Foreign
 	}
 	if t.waits == nil {
 		t.waits = map[*Wait]struct{}{}
 	}
 	t.waits[w] = struct{}{}
+	w.lendIfNeeded()
 	waitsMu.Unlock()
-	if w.lends {
-		p.lend(t)
-	}
 	return w
+}
+
+// lendIfNeeded lends the job's slot if w's read could come to wait for it. waitsMu is held.
+func (w *Wait) lendIfNeeded() {
+	p := w.ticket.pool
+	if (w.into == p || p.entangled.Load() && w.into.entangled.Load()) && !w.lends.Swap(true) {
+		p.lend(w.ticket)
+	}
 }
 
 // Priority returns that of the jobs that w waits for.
@@ -49,40 +57,53 @@ func (w *Wait) End(cancel <-chan struct{}) {
 	waitsMu.Lock()
 	delete(w.ticket.waits, w)
 	waitsMu.Unlock()
-	if w.lends {
+	if w.lends.Load() {
 		w.ticket.pool.reclaim(w.ticket, cancel)
 	}
 }
 
-// Crowded reports whether the job could be holding up the load on another instance
-// that it waits for: that load may need one of the job's other keys, or a slot of its pool.
-func (w *Wait) Crowded() bool {
+// Crowded reports whether the job could be holding up the load on another instance that
+// it waits for: that load may need one of the job's other keys, or a slot of its pool.
+// It is likely if this instance has seen the two caches read each other.
+func (w *Wait) Crowded() (possible, likely bool) {
 	running, _ := w.ticket.pool.Usage()
-	return w.lends && (w.ticket.keys > 1 || running >= w.ticket.pool.slots)
+	possible = w.ticket.keys > 1 || running >= w.ticket.pool.slots
+	return possible, possible && w.lends.Load()
 }
 
 // noteRead records that p's jobs read into's cache. If that closes a circle of pools, they are entangled.
 func (p *Pool) noteRead(into *Pool) {
-	if _, known := p.reads[into]; known {
+	if _, known := p.readsFrom[into]; known {
 		return
 	}
-	if p.reads == nil {
-		p.reads = map[*Pool]struct{}{}
+	if p.readsFrom == nil {
+		p.readsFrom = map[*Pool]struct{}{}
 	}
-	maps.DeleteFunc(p.reads, func(other *Pool, _ struct{}) bool { return other.closed.Load() })
-	p.reads[into] = struct{}{}
+	maps.DeleteFunc(p.readsFrom, func(other *Pool, _ struct{}) bool { return other.closed.Load() })
+	p.readsFrom[into] = struct{}{}
+	var running []*Ticket
 	for other := range p.reach(map[*Pool]bool{}) {
-		if other.reach(map[*Pool]bool{})[p] && !other.entangled.Swap(true) {
+		if other.reach(map[*Pool]bool{})[p] {
+			other.entangled.Store(true)
 			other.mu.Lock()
 			other.startQueued()
+			for t := other.running.first; t != nil; t = t.next {
+				running = append(running, t)
+			}
 			other.mu.Unlock()
+		}
+	}
+	// Reads that began before the circle was known may hold every slot.
+	for _, t := range running {
+		for w := range t.waits {
+			w.lendIfNeeded()
 		}
 	}
 }
 
 // reach adds to found the pools that p reads, directly or not.
 func (p *Pool) reach(found map[*Pool]bool) map[*Pool]bool {
-	for other := range p.reads {
+	for other := range p.readsFrom {
 		if !found[other] {
 			found[other] = true
 			other.reach(found)
@@ -108,7 +129,7 @@ func (p *Pool) reclaim(t *Ticket, cancel <-chan struct{}) {
 		return
 	}
 	if p.hasRoom(Own) {
-		p.takeBack(t)
+		p.endLoan(t)
 		p.mu.Unlock()
 		return
 	}
@@ -121,9 +142,9 @@ func (p *Pool) reclaim(t *Ticket, cancel <-chan struct{}) {
 	}
 }
 
-// takeBack ends t's loan, and its wait for a slot. If it has begun another read
+// endLoan ends t's loan, and its wait for a slot. If it has begun another read
 // meanwhile, as a loader's goroutines may, the loan goes on.
-func (p *Pool) takeBack(t *Ticket) {
+func (p *Pool) endLoan(t *Ticket) {
 	if t.resumed != nil {
 		close(t.resumed)
 		t.resumed, p.resuming = nil, slices.DeleteFunc(p.resuming, func(other *Ticket) bool { return other == t })
