@@ -23,8 +23,9 @@ func openDerived(b *testing.B, r *backend, n int, reads func(i int) []int) deriv
 	d := derived{innerTable: newTable(2*hotKeys, flatShops), outerTable: newTable(n, flatShops)}
 	store, closeStore := openStore(b, r)
 	b.Cleanup(closeStore)
+	// With LoadMany, each result would depend on all that its batch read.
 	open := func(name string, load func(context.Context, string) (flatShop, error)) *shopCache {
-		c, closeCache := openOn(b, store, name, shopOptions{TTL: entryTTL, Load: load, LoadMany: batched(load), LocalBytes: 256 << 20})
+		c, closeCache := openOn(b, store, name, shopOptions{TTL: entryTTL, Load: load, LocalBytes: 256 << 20})
 		b.Cleanup(closeCache)
 		return c
 	}

@@ -58,6 +58,9 @@ func BenchmarkL1Hit(b *testing.B) {
 		compare(b, r, row("copy"), copying, func(b *testing.B, p peer[string, fullShop]) {
 			localHits(b, p, setup[string, fullShop]{redis: r, table: newTable(hotKeys, fullShops)}, cores, 1<<16)
 		})
+		compare(b, r, row("pointer"), copying[:2], func(b *testing.B, p peer[string, *fullShop]) {
+			localHits(b, p, setup[string, *fullShop]{redis: r, table: newTable(hotKeys, sharedShops)}, cores, 1<<16)
+		})
 	}
 }
 

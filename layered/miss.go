@@ -390,6 +390,7 @@ func (m *miss[K, V]) land(e *entry[V], err error, change l1Change) {
 		m.changeL1(e, change)
 	}
 	m.answer(e, err)
+	// Close waits for the fill, which ends in Filled, and for the publication, which ends in publish.
 	if m.status == tier.Leased {
 		c.writing.Add(1)
 	}

@@ -98,7 +98,7 @@ type Options[K comparable, V any] struct {
 	// reads its own in turn, lends its slot while it waits. The default is 32.
 	MaxLoads int
 
-	// Codec encodes values. The default is CBOR.
+	// Codec encodes values. The default keeps their whole structure.
 	Codec Codec[V]
 
 	// Clone makes a caller's copy of a cached value. The default is a deep copy.

@@ -58,8 +58,12 @@ func (m *miss[K, V]) sleepOnLease(now clock.Instant) bool {
 		m.newerThan, s.holderSeen = s.holder, s.asked
 	}
 	patience := c.opts.LoadTimeout
-	if m.nested != nil && m.nested.Crowded() { // two instances' loaders could each hold what the other needs
-		patience = min(patience, c.timing.Renew())
+	if m.nested != nil { // two instances' loaders could each hold what the other needs
+		if possible, likely := m.nested.Crowded(); likely {
+			patience = min(patience, c.timing.Renew())
+		} else if possible {
+			patience /= 3
+		}
 	}
 	giveUp := s.since.Add(patience)
 	waits := !m.alone && s.rounds <= maxRounds && !s.unstorable && now < giveUp

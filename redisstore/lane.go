@@ -106,7 +106,7 @@ func (l *lane) submit(ops ...*op) {
 		for _, o := range ops {
 			l.enqueue(o)
 		}
-		l.rouseIfWorthIt()
+		l.rouseIfWorthIt(ops[0].unhurried)
 	}
 	l.mu.Unlock()
 	if err != nil {
@@ -129,12 +129,13 @@ func (l *lane) enqueue(o *op) {
 // rouseIfWorthIt is rouse, unless the queued ops do better to wait for a pipeline that
 // is under way. Each pipeline costs both sides as much as a dozen ops in it, so a near
 // server gets a second one only for as many ops as are under way already.
-func (l *lane) rouseIfWorthIt() {
+func (l *lane) rouseIfWorthIt(unhurried bool) {
 	pipelines, underWay := 0, 0
 	for _, w := range l.senders {
 		pipelines, underWay = pipelines+min(len(w.ops), 1), underWay+len(w.ops)
 	}
-	if l.taking > 0 || pipelines <= int(l.roundTrip/tripPerPipeline) || len(l.quick)+len(l.fills) >= underWay {
+	worthIt := pipelines <= int(l.roundTrip/tripPerPipeline) || len(l.quick)+len(l.fills) >= underWay
+	if l.taking > 0 || worthIt && !unhurried {
 		l.rouse()
 	} else if !l.waiting {
 		l.waiting = true

@@ -22,6 +22,7 @@ type op struct {
 	args    []any
 
 	followsLog bool // the log is read on in the same round trip
+	unhurried  bool // it may wait up to maxWait for a pipeline that is sent anyway
 	bytes      int  // about how many it sends or gets back
 	deadline   clock.Instant
 	handler    handler

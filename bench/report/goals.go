@@ -100,12 +100,15 @@ func (all *results) goalTable(onlyMeasured bool) string {
 
 func (all *results) goals() (goals []goal) {
 	add := func(more ...goal) { goals = append(goals, more...) }
-	for _, value := range []string{"flat", "shared", "copy"} {
+	for _, value := range []string{"flat", "shared", "copy", "pointer"} {
 		for i, cores := range []string{"1 core", "2 cores"} {
 			work := fmt.Sprintf("L1 hit, %s, %s", value, cores)
-			if r := all.row(fmt.Sprintf("L1Hit/value=%s/cores=%d", value, i+1)); value == "copy" {
+			switch r := all.row(fmt.Sprintf("L1Hit/value=%s/cores=%d", value, i+1)); value {
+			case "copy":
 				add(faster(work, r, 6, "go-redis-cache"))
-			} else {
+			case "pointer":
+				add(faster(work, r, 7, "go-redis-cache"))
+			default:
 				add(faster(work, r, 1.2, "otter"), faster(work, r, 2.5, "sturdyc"), allocationFree(work, r))
 			}
 		}
