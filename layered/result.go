@@ -130,7 +130,6 @@ func (m *miss[K, V]) finish(r *result, from *origin, now clock.Instant) (tier.Fi
 	e.refreshAt = h.refreshAt(e.expires)
 	m.stores, fill.Ending = true, tier.Store
 	if c.opts.Store != nil {
-		fill.Unhurried = m.publishes == nil && m.batch == nil && c.missing.high()
 		h.tags = cells.Tags()
 		fill.Header, fill.Value = h.encode(), r.data
 		fill.Position, fill.Expires, fill.Keep = from.moment.Position, e.expires, e.keep

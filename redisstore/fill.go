@@ -42,7 +42,7 @@ func (c *cache) Fill(fills []tier.Fill) {
 			out.lone = strconv.AppendInt(append(b, 0), max(f.Keep.Sub(now).Milliseconds(), 0)+1, 10)
 		}
 		out.bytes, out.deadline, out.handler = len(out.request), clock.Never, out
-		out.unhurried, ops[i] = f.Unhurried && out.bytes < maxPipelineBytes/16, &out.op
+		ops[i] = &out.op
 	}
 	c.store.shards.submit(ops...)
 }

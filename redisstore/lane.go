@@ -21,8 +21,8 @@ const (
 	// a slow link nor a large value makes ops wait for the pipeline before theirs.
 	senders = 8
 
-	// A server gets one more pipeline at a time for each tripPerPipeline that it is away.
-	// Past that, an op waits for the next one, but for no longer than maxWait.
+	// A server is worth one more pipeline at a time for each tripPerPipeline that it is away.
+	// An op waits for a pipeline that is under way for no longer than maxWait.
 	tripPerPipeline = 120 * time.Microsecond
 	maxWait         = 2 * time.Millisecond
 
@@ -106,7 +106,7 @@ func (l *lane) submit(ops ...*op) {
 		for _, o := range ops {
 			l.enqueue(o)
 		}
-		l.rouseIfWorthIt(ops[0].unhurried)
+		l.rouseIfWorthIt()
 	}
 	l.mu.Unlock()
 	if err != nil {
@@ -126,16 +126,17 @@ func (l *lane) enqueue(o *op) {
 	}
 }
 
-// rouseIfWorthIt is rouse, unless the queued ops do better to wait for a pipeline that
-// is under way. Each pipeline costs both sides as much as a dozen ops in it, so a near
-// server gets a second one only for as many ops as are under way already.
-func (l *lane) rouseIfWorthIt(unhurried bool) {
+// rouseIfWorthIt is rouse, unless the queued ops do better to wait for a pipeline that is
+// under way. Each pipeline costs both sides as much as a dozen ops in it, and a burst must
+// not spend every sender on its first few. So a near server gets another only for as many
+// ops as are under way already, and a far one for a share of that.
+func (l *lane) rouseIfWorthIt() {
 	pipelines, underWay := 0, 0
 	for _, w := range l.senders {
 		pipelines, underWay = pipelines+min(len(w.ops), 1), underWay+len(w.ops)
 	}
-	worthIt := pipelines <= int(l.roundTrip/tripPerPipeline) || len(l.quick)+len(l.fills) >= underWay
-	if l.taking > 0 || worthIt && !unhurried {
+	spare := min(senders-pipelines, 1+int(l.roundTrip/tripPerPipeline))
+	if l.taking > 0 || (len(l.quick)+len(l.fills))*spare >= underWay {
 		l.rouse()
 	} else if !l.waiting {
 		l.waiting = true

@@ -11,6 +11,7 @@ import (
 //
 //   - a plain read of key, with no script;
 //   - an entry script's request about key, which can share a call with others;
+//   - a write, which can share a record with others; its reply is that record's link;
 //   - a call of any other script, with keys and args;
 //   - a command of its own, with no script but args.
 type op struct {
@@ -18,14 +19,13 @@ type op struct {
 	key     string
 	request []byte
 	lone    []byte // a fill's second argument; see lua/fill_first.lua
+	write   *write
 	keys    []string
 	args    []any
 
-	followsLog bool // the log is read on in the same round trip
-	unhurried  bool // it may wait up to maxWait for a pipeline that is sent anyway
-	bytes      int  // about how many it sends or gets back
-	deadline   clock.Instant
-	handler    handler
+	bytes    int // about how many it sends or gets back
+	deadline clock.Instant
+	handler  handler
 
 	settled atomic.Bool // by its reply or its deadline, whichever is first
 	result  result      // the sender's, until it has settled the op

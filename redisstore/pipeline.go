@@ -7,6 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/coherence"
 )
 
 // maxKeysPerCall keeps one command from holding Redis for more than about a millisecond.
@@ -15,6 +16,8 @@ const maxKeysPerCall = 256
 // A call is one command of a pipeline, and the ops that it answers.
 type call struct {
 	ops        []*op
+	write      *write // of all its ops together
+	nonce      uint64
 	withSource bool // Redis did not know the script's hash
 	cmd        *redis.Cmd
 }
@@ -23,14 +26,9 @@ type call struct {
 // turns out to be sharded. It blocks for as long as the client lets it. With master,
 // it tries that server first, and leaves to the client only what fails there.
 func (s *Store) run(ops []*op, master *redis.Client) {
-	sent, followsLog := clock.Now(), 0
-	for _, o := range ops {
-		if o.followsLog {
-			followsLog++
-		}
-	}
+	sent := clock.Now()
 	for calls := s.group(ops); len(calls) > 0; master = nil {
-		calls = s.pipeline(calls, followsLog, master)
+		calls = s.pipeline(calls, master)
 	}
 	received := clock.Now()
 	for _, o := range ops {
@@ -53,7 +51,17 @@ func (s *Store) group(ops []*op) []call {
 	calls := make([]call, 0, min(len(ops), 4))
 	var open []int // the calls that can take more ops
 	reads := 0
+	lastWrite := -1
 	for i, o := range ops {
+		if o.write != nil {
+			if lastWrite < 0 || !calls[lastWrite].write.absorb(o.write) {
+				own := *o.write
+				own.Keys, own.Tags = slices.Clip(own.Keys), slices.Clip(own.Tags)
+				lastWrite, calls = len(calls), append(calls, call{write: &own, nonce: s.nonce()})
+			}
+			calls[lastWrite].ops = append(calls[lastWrite].ops, o)
+			continue
+		}
 		shares := o.args == nil && most > 1
 		if o.script == nil && o.args == nil {
 			reads++
@@ -77,20 +85,23 @@ func (s *Store) group(ops []*op) []call {
 }
 
 // pipeline makes calls in one round trip, and returns those that must be made again.
-// If followsLog is not 0, it also applies the log through that many new records.
-func (s *Store) pipeline(calls []call, followsLog int, master *redis.Client) (again []call) {
+// After writes, it also reads the log on and applies it.
+func (s *Store) pipeline(calls []call, master *redis.Client) (again []call) {
 	var client redis.Cmdable = s.client
 	if master != nil {
 		client = master
 	}
-	pipe := client.Pipeline()
+	pipe, writes := client.Pipeline(), 0
 	for i := range calls {
+		if calls[i].write != nil {
+			writes++
+		}
 		calls[i].cmd = s.command(&calls[i])
 		_ = pipe.Process(s.ctx, calls[i].cmd) // only queues
 	}
 	var records *redis.Cmd
-	if followsLog > 0 && s.view.Epoch() != 0 {
-		records = s.newCmd(1, s.recordsAfter(s.view.Position(), "+", followsLog+pageRecords)...)
+	if writes > 0 && s.view.Epoch() != 0 {
+		records = s.newCmd(1, s.recordsAfter(s.view.Position(), "+", writes+pageRecords)...)
 		_ = pipe.Process(s.ctx, records)
 	}
 	_, failure := pipe.Exec(s.ctx)
@@ -105,14 +116,14 @@ func (s *Store) pipeline(calls []call, followsLog int, master *redis.Client) (ag
 		}
 		switch {
 		case err == nil, errors.Is(err, redis.Nil):
-		case master != nil: // the slot may have moved
-			again = append(again, call{ops: c.ops, withSource: redis.HasErrorPrefix(err, "NOSCRIPT")})
-			continue
 		case !c.withSource && redis.HasErrorPrefix(err, "NOSCRIPT"):
-			again = append(again, call{ops: c.ops, withSource: true})
+			c.withSource = true
+			fallthrough
+		case master != nil: // the slot may have moved
+			again = append(again, c)
 			continue
 		case crossesSlots(err):
-			if s.learnSharded(); len(c.ops) > 1 {
+			if s.learnSharded(); len(c.ops) > 1 && c.write == nil {
 				again = append(again, s.group(c.ops)...)
 				continue
 			}
@@ -124,6 +135,9 @@ func (s *Store) pipeline(calls []call, followsLog int, master *redis.Client) (ag
 
 func (s *Store) command(c *call) *redis.Cmd {
 	first := c.ops[0]
+	if c.write != nil {
+		first = s.writeOp(c.write, c.nonce)
+	}
 	switch {
 	case first.script == nil && first.args != nil:
 		return s.newCmd(1, slices.Clone(first.args)...) // a hook may change them
@@ -174,7 +188,14 @@ func (c *call) answer(reply any, err error) {
 	if errors.Is(err, redis.Nil) || plain && mentions(err, "WRONGTYPE") {
 		reply, err = nil, nil
 	}
-	if err = explain(err); first.args != nil || plain && len(c.ops) == 1 {
+	if err = explain(err); c.write != nil {
+		position, _ := reply.(int64)
+		for _, o := range c.ops {
+			o.result.reply, o.result.err = coherence.Link{Position: position, Nonce: c.nonce}, err
+		}
+		return
+	}
+	if first.args != nil || plain && len(c.ops) == 1 {
 		first.result.reply, first.result.err = reply, err
 		return
 	}

@@ -111,28 +111,49 @@ func (s *Store) void(inv coherence.Invalidation, deadline clock.Instant) (all, u
 // append adds inv to the log as one or more records. With voids, the same scripts drop its entries.
 func (s *Store) append(inv coherence.Invalidation, voids bool, deadline clock.Instant) (links []coherence.Link, failure error) {
 	var ops []*op
-	anyKey, prefix := coherence.AnyKeyOf(inv.Cache), s.entryPrefix(inv.Cache)
 	for keys, tags := inv.Keys, inv.Tags; len(keys)+len(tags) > 0; {
 		inv.Keys, inv.Tags = keys[:min(len(keys), recordKeys)], tags[:min(len(tags), recordTags)]
 		keys, tags = keys[len(inv.Keys):], tags[len(inv.Tags):]
-
-		keyTags, entries := appendTags(nil, anyKey), []string{s.keyStamps(anyKey)}
-		var versions []byte
-		for _, key := range inv.Keys {
-			if keyTags = appendTags(keyTags, anyKey.Key(key.ID)); voids {
-				entries, versions = append(entries, prefix+key.ID), appendInt(versions, key.Version)
-			}
-		}
-		link, body := coherence.Link{Nonce: s.nonce()}, encodeBody(&inv)
-		o := s.logOp(writeScript, link.Nonce, body, appendTags(nil, inv.Tags...), keyTags, versions)
-		o.keys, o.followsLog, o.bytes = append(o.keys, entries...), true, 4*len(body)
-		ops, links = append(ops, o), append(links, link)
+		size := (&coherence.Record{Invalidation: inv}).Size()
+		ops = append(ops, &op{script: writeScript, write: &write{inv, voids}, bytes: 4 * size})
 	}
-	for i, r := range await(ops, deadline, s.log.submit) {
-		links[i].Position, _ = r.reply.(int64)
-		failure = cmp.Or(failure, r.err)
+	for _, r := range await(ops, deadline, s.log.submit) {
+		link, _ := r.reply.(coherence.Link)
+		links, failure = append(links, link), cmp.Or(failure, r.err)
 	}
 	return links, failure
+}
+
+// A write is at most one record's worth of an invalidation.
+type write struct {
+	coherence.Invalidation
+	voids bool // its script also drops the entries
+}
+
+// absorb adds other to w, if one record can stand for both. Writes that wait for a
+// pipeline together then cost Redis one script, and every instance one record.
+func (w *write) absorb(other *write) bool {
+	if w.Cache != other.Cache || w.Action != other.Action || w.Tx != other.Tx || w.Window != other.Window || w.voids != other.voids ||
+		len(w.Keys)+len(other.Keys) > recordKeys || len(w.Tags)+len(other.Tags) > recordTags {
+		return false
+	}
+	w.Keys, w.Tags = append(w.Keys, other.Keys...), append(w.Tags, other.Tags...)
+	return true
+}
+
+// writeOp returns the call of lua/write.lua that appends w with this nonce.
+func (s *Store) writeOp(w *write, nonce uint64) *op {
+	anyKey, prefix := coherence.AnyKeyOf(w.Cache), s.entryPrefix(w.Cache)
+	keyTags, keys := appendTags(nil, anyKey), []string{s.keyStamps(anyKey)}
+	var versions []byte
+	for _, key := range w.Keys {
+		if keyTags = appendTags(keyTags, anyKey.Key(key.ID)); w.voids {
+			keys, versions = append(keys, prefix+key.ID), appendInt(versions, key.Version)
+		}
+	}
+	o := s.logOp(writeScript, nonce, encodeBody(&w.Invalidation), appendTags(nil, w.Tags...), keyTags, versions)
+	o.keys = append(o.keys, keys...)
+	return o
 }
 
 // awaitApplied returns once the view has the records links, as it mostly does by now.

@@ -23,7 +23,8 @@ func (w *Wait) For(turn *Turn) Cycle {
 	waitsMu.Lock()
 	defer waitsMu.Unlock()
 	switch from := turn.Load(); {
-	case !from.leadsTo(w.ticket, true, map[*Ticket]bool{}):
+	case !w.lends.Load(), // a cycle needs caches that read each other, and those lend
+		!from.leadsTo(w.ticket, true, map[*Ticket]bool{}):
 		w.turns = append(w.turns, turn)
 		return NoCycle
 	case from.leadsTo(w.ticket, false, map[*Ticket]bool{}):

@@ -151,12 +151,11 @@ type Grant struct {
 
 // A Fill ends a lease.
 type Fill struct {
-	Key       string
-	Token     uint64
-	Grant     Grant
-	Ending    Ending
-	To        Receiver
-	Unhurried bool // it may wait a moment, to share a round trip with the next request
+	Key    string
+	Token  uint64
+	Grant  Grant
+	Ending Ending
+	To     Receiver
 
 	// What Store stores. Header and Value come back as one payload.
 	Header, Value []byte
