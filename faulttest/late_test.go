@@ -53,12 +53,13 @@ func TestDelayedDuplicateOfTheLease(t *testing.T) {
 	duplicate.Disconnect()
 	receive(t, "the load", slow.reached)
 
-	p.proxy.HangFeed() // leave the fence in Redis as the only guard
+	p.proxy.HangFeed()
 	p.near.rewrite("k")
 	duplicate.Run()
 	close(slow.open)
 	read()
 	p.far.awaitFills()
+	trimLog(p.server) // leaves the fence in Redis as the only guard
 	p.newcomer().wantCurrent("k")
 }
 
@@ -78,6 +79,7 @@ func TestRetriedSetLandsAfterDelete(t *testing.T) {
 	p.near.rewrite("k")
 	first.Run()
 	last.Run()
+	trimLog(p.server)
 	p.newcomer().wantCurrent("k")
 }
 
@@ -94,6 +96,7 @@ func TestTimedOutFillRunsLate(t *testing.T) {
 			p.db.change("k")
 			must(t, write(p.near, "k"))
 			fill.Run()
+			trimLog(p.server)
 			p.newcomer().wantCurrent("k")
 			p.near.wantCurrent("k")
 		})
