@@ -146,18 +146,23 @@ func TestShardLosesADeleteWithoutASign(t *testing.T) {
 	join(t, db, cluster.Client(t)).wantCached("set") // the repeat has spared the later Set
 }
 
+// sideShard returns a master that does not have the log, and some of its keys.
+func sideShard(cluster *redistest.Cluster) (_ *redistest.Server, keys []string) {
+	_, logMaster := cluster.Slot(logKey)
+	side := (logMaster + 1) % len(cluster.Masters)
+	for _, key := range numbered("k", 30) {
+		if _, i := cluster.Slot(redisKey(key)); i == side {
+			keys = append(keys, key)
+		}
+	}
+	return cluster.Masters[side], keys
+}
+
 func TestRestartedShardIsRepairedBeforeTheRepeat(t *testing.T) {
 	t.Parallel()
 	cluster, db := redistest.StartCluster(t, 0), newDatabase()
 	in := join(t, db, cluster.Client(t), func(c *config) { c.store.MaxLag = 4 * maxLag }) // the repeat is 40 s away
-	_, logMaster := cluster.Slot(logKey)
-	var keys []string
-	for _, key := range numbered("k", 30) {
-		if _, i := cluster.Slot(redisKey(key)); i == (logMaster+1)%3 {
-			keys = append(keys, key)
-		}
-	}
-	shard := cluster.Masters[(logMaster+1)%3]
+	shard, keys := sideShard(cluster)
 	in.warm(keys...)
 	shard.Snapshot()
 	in.rewrite(keys[0])
@@ -166,4 +171,29 @@ func TestRestartedShardIsRepairedBeforeTheRepeat(t *testing.T) {
 	cluster.AwaitPromotion(shard)
 	redistest.Await(t, "the repair", func() bool { return shard.Do("EXISTS", redisKey(keys[0])) == int64(0) })
 	join(t, db, cluster.Client(t)).wantCached(keys[1:]...)
+}
+
+// The lost delete is further back than a new instance reads the log, and its
+// first read reaches the shard before its first heartbeat does.
+func TestShardRestartsWithNoInstanceRunning(t *testing.T) {
+	t.Parallel()
+	cluster, db := redistest.StartCluster(t, 0), newDatabase()
+	in := join(t, db, cluster.Client(t))
+	shard, keys := sideShard(cluster)
+	in.warm(keys...)
+	shard.Snapshot()
+	in.rewrite(keys...)
+	must(t, in.store.Close())
+	_, logMaster := cluster.Slot(logKey)
+	trimLog(cluster.Masters[logMaster])
+	shard.Restart()
+	cluster.AwaitPromotion(shard)
+
+	proxy := redistest.StartProxy(t, shard.Addr())
+	beat := proxy.Hold(":beat")
+	newcomer := launch(t, db, cluster.ClientThrough(t, map[string]*redistest.Proxy{shard.Addr(): proxy}))
+	newcomer.wantCurrent(keys[0])
+	beat.Release()
+	newcomer.awaitUp()
+	newcomer.wantCurrent(keys...)
 }
