@@ -161,14 +161,19 @@ func sideShard(cluster *redistest.Cluster) (_ *redistest.Server, keys []string) 
 func TestRestartedShardIsRepairedBeforeTheRepeat(t *testing.T) {
 	t.Parallel()
 	cluster, db := redistest.StartCluster(t, 0), newDatabase()
-	in := join(t, db, cluster.Client(t), func(c *config) { c.store.MaxLag = 4 * maxLag }) // the repeat is 40 s away
 	shard, keys := sideShard(cluster)
+	proxy := redistest.StartProxy(t, shard.Addr())
+	client := cluster.ClientThrough(t, map[string]*redistest.Proxy{shard.Addr(): proxy})
+	in := join(t, db, client, func(c *config) { c.store.MaxLag = 4 * maxLag }) // the repeat is 40 s away
 	in.warm(keys...)
 	shard.Snapshot()
 	in.rewrite(keys[0])
 
+	proxy.Refuse()
 	shard.Restart()
 	cluster.AwaitPromotion(shard)
+	proxy.LoseReply(":beat", "return") // with the script's source: the first heartbeat that runs there
+	proxy.Heal()
 	redistest.Await(t, "the repair", func() bool { return shard.Do("EXISTS", redisKey(keys[0])) == int64(0) })
 	join(t, db, cluster.Client(t)).wantCached(keys[1:]...)
 }
