@@ -110,7 +110,7 @@ func (w *tower) work(random *rand.Rand, written *[3]atomic.Int64) {
 // Loaders fail and callers give up, yet no level gives a row older than a write before
 // the read, and no patient caller is left waiting.
 func TestDependentsUnderEveryKindOfCall(t *testing.T) {
-	eachMode(t, func(t *testing.T, f *fleet) {
+	eachMode(t, func(_ *testing.T, f *fleet) {
 		var rows [3]atomic.Int64
 		var workers sync.WaitGroup
 		for instance := range uint64(2) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -370,5 +371,48 @@ func TestEveryRedisReadGoesToTheMaster(t *testing.T) {
 				t.Errorf("the master answered %d of %d reads", hits, reads)
 			}
 		})
+	}
+}
+
+func TestSoftTimeoutWhileAnotherInstanceLoads(t *testing.T) {
+	f, db := newFleet(t), newDatabase("k", "v1")
+	a, b := f.pair(options{Load: db.load, StaleIfError: time.Hour, SoftTimeout: 10 * time.Millisecond, TTLFunc: func(_, value string) time.Duration {
+		return map[string]time.Duration{"v1": time.Millisecond, "v2": time.Hour}[value]
+	}})
+	must(t, a.Set(t.Context(), "k", "v1"))
+	time.Sleep(2 * time.Millisecond)
+	db.set("k", "v2")
+	load := db.pauseNext()
+	wantGet(t, a, "k", "v1")
+	receive(t, load.reached)
+	wantGet(t, b, "k", "v1") // which only Redis had
+	close(load.release)
+	converges(t, b, "k", "v2")
+	db.wantReads(t, 1)
+}
+
+// Each instance's batch holds some leases and must not wait for the other's.
+func TestBatchWindowsOfTwoInstancesLoadEachKeyOnce(t *testing.T) {
+	f, keys := newFleet(t), numbered("k", 200)
+	var calls, loaded atomic.Int64
+	a, b := f.pair(options{BatchWindow: 200 * time.Millisecond, LoadMany: func(_ context.Context, keys []string) (map[string]string, error) {
+		calls.Add(1)
+		loaded.Add(int64(len(keys)))
+		found := map[string]string{}
+		for _, key := range keys {
+			found[key] = key
+		}
+		return found, nil
+	}})
+	results := map[<-chan result]string{}
+	for i, key := range keys {
+		other := keys[len(keys)-1-i]
+		results[getLater(t.Context(), a, key)], results[getLater(t.Context(), b, other)] = key, other
+	}
+	for got, want := range results {
+		wantResult(t, got, want)
+	}
+	if calls.Load() > 6 || loaded.Load() != int64(len(keys)) {
+		t.Errorf("%d calls loaded %d keys", calls.Load(), loaded.Load())
 	}
 }
