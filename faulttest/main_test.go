@@ -1,15 +1,20 @@
 package faulttest
 
 import (
+	"context"
 	"flag"
 	"os"
 	"testing"
 
-	"github.com/redis/go-redis/v9/logging"
+	"github.com/redis/go-redis/v9"
 )
 
+type silence struct{}
+
+func (silence) Printf(context.Context, string, ...any) {}
+
 func TestMain(m *testing.M) {
-	logging.Disable() // go-redis reports every failed dial
+	redis.SetLogger(silence{}) // go-redis reports every failed dial
 	if addr := os.Getenv(childEnv); addr != "" {
 		runChild(addr)
 		return

@@ -6,7 +6,7 @@ require (
 	example.com/layercache v0.0.0
 	github.com/alicebob/miniredis/v2 v2.40.0
 	github.com/prometheus/client_golang v1.25.0
-	github.com/redis/go-redis/v9 v9.24.0
+	github.com/redis/go-redis/v9 v9.24.1
 	go.uber.org/goleak v1.3.0
 	modernc.org/sqlite v1.64.0
 )

@@ -59,7 +59,7 @@ func TestProxyFailsUntilHealed(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := StartProxy(t, s.Addr())
 			fault(p)
-			hasty := redis.NewClient(&redis.Options{Addr: p.Addr(), ReadTimeout: 50 * time.Millisecond, MaxRetries: -1, DialerRetries: 1})
+			hasty := redis.NewClient(&redis.Options{Addr: p.Addr(), ReadTimeout: 50 * time.Millisecond, MaxRetries: -1})
 			if closing(t, hasty).Ping(t.Context()).Err() == nil {
 				t.Error("PING succeeded")
 			}
