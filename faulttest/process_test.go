@@ -50,6 +50,9 @@ func runChild(addr string) {
 		switch ask(answer) {
 		case "get":
 			answer, err = cache.Get(context.Background(), "k")
+			for cache.Stats().Local.KeyLocks > 0 { // until the fill is answered
+				time.Sleep(time.Millisecond)
+			}
 		case "update":
 			err = layered.Update(context.Background(), func(ctx context.Context) error {
 				err := cache.Delete(ctx, "k")
@@ -104,6 +107,14 @@ func (c *child) expect(line string) {
 	wantEqual(c.t, "the child's line", receive(c.t, "the child", c.output), line)
 }
 
+// expectOrLoading is for a child that has been paused, and may think Redis down.
+func (c *child) expectOrLoading(value string) {
+	c.t.Helper()
+	if line := receive(c.t, "the child", c.output); line != "loading" {
+		wantEqual(c.t, "the child's value", line, value)
+	}
+}
+
 func TestLeaseHolderKilled(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
@@ -132,7 +143,7 @@ func TestLeaseHolderStoppedPastItsLease(t *testing.T) {
 	holder.say("late").expect("late") // its own caller gets its value
 
 	p.newcomer().wantCached("k")
-	holder.say("get").expect("k=v0")
+	holder.say("get").expectOrLoading("k=v0")
 }
 
 func TestStoppedProcessWakesWithoutStaleValues(t *testing.T) {
@@ -143,15 +154,12 @@ func TestStoppedProcessWakesWithoutStaleValues(t *testing.T) {
 	reader.say("get").expect("k=v0")
 
 	reader.Pause()
-	p.server.Do("CLIENT", "KILL", "TYPE", "pubsub") // or the message would wait in its socket
+	p.server.Do("CLIENT", "KILL", "TYPE", "normal") // or the invalidation would wait in its socket
 	p.near.rewrite("k")
 	p.near.wantCurrentAfterLag("k")
 	reader.say("get") // the first thing it does on waking
 	reader.Resume()
-	answer := receive(t, "the child", reader.output)
-	if answer != "k=v1" && answer != "loading" {
-		t.Errorf("the child answered %q, want the new value or a load", answer)
-	}
+	reader.expectOrLoading("k=v1")
 }
 
 func TestWriterKilledAfterItsCommit(t *testing.T) {
