@@ -65,7 +65,9 @@ func (c *cache) Ask(requests []tier.Request) {
 }
 
 // ready reports whether entries from Redis can be judged now.
-func (c *cache) ready() bool { return c.former.Load() != nil && c.store.prover.current() }
+func (c *cache) ready() bool {
+	return c.former.Load() != nil && c.store.prover.current() && c.store.shards.heard()
+}
 
 var spareAsks = sync.Pool{New: func() any { return new(ask) }}
 

@@ -21,6 +21,7 @@ type heartbeat struct {
 	slot   int // its first, where the heartbeat's key is
 	server identity
 	left   int64 // the position that the last beat left there
+	fork   int64 // the position to which the shard has rolled back, until that is repaired
 }
 
 func (b *heartbeat) run(ctx context.Context) {
@@ -64,17 +65,22 @@ func (b *heartbeat) run(ctx context.Context) {
 func (b *heartbeat) beat() error {
 	s := b.lane.store
 	key, position := s.opts.Prefix+":{"+hashslot.Key(b.slot)+"}:beat", s.view.Position()
-	r, err := b.direct.do(&op{script: beatScript, keys: []string{key}, args: []any{position, b.server.question()}})
+	var repaired int64
+	if s.janitor.owed() == 0 && s.prover.endEpoch.Load() == nil {
+		repaired = b.fork
+	}
+	r, err := b.direct.do(&op{script: beatScript, keys: []string{key}, args: []any{position, b.server.question(), b.left, repaired}})
 	if replies, _ := r.reply.([]any); err != nil || len(replies) != 4 {
 		return cmp.Or(err, errReply)
 	}
-	b.lane.clock.sample(field[int64](r.reply, 2), r)
 	b.server.answer(field[string](r.reply, 3))
-	// With no heartbeat there, the server has either no old entries, or evicted it.
-	if found, replaced := field[int64](r.reply, 0), field[int64](r.reply, 1) == 1; found != 0 && (found < b.left || replaced) {
+	if found := field[int64](r.reply, 0); field[int64](r.reply, 1) == 0 {
+		b.left, b.fork = position, 0
+	} else if found != b.fork {
+		b.fork = found
 		b.repair(found)
 	}
-	b.left = position
+	b.lane.clock.sample(field[int64](r.reply, 2), r)
 	return nil
 }
 

@@ -135,8 +135,10 @@ func (j *janitor) repair() error {
 			}
 			page := records[:min(len(records), 4*pageRecords)]
 			for _, inv := range merge(page) {
-				if err := j.store.write(inv); j.store.log.failure() != nil {
+				if left, err := j.store.deliver(inv); !logged(left) {
 					return err
+				} else if err != nil { // a shard that is down holds up no repair
+					j.store.postpone(left)
 				}
 			}
 			if len(page) > 0 {

@@ -100,6 +100,19 @@ func (sh *shards) up() bool {
 	return up
 }
 
+// heard reports whether every shard's first heartbeat has been answered, or has
+// failed. Before that, a shard may have rolled back unseen.
+func (sh *shards) heard() bool {
+	if r := sh.routes.Load(); r != nil {
+		for _, other := range r.others {
+			if !other.clock.known.Load() && other.failure() == nil {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // suspect follows a failure. A hung master may have an heir, of which the client has yet to hear.
 func (sh *shards) suspect() {
 	if sh.router != nil {

@@ -280,6 +280,5 @@ func (t retirement) late(r *result) {
 
 // clearLater clears the cache on this instance now, and on the others in a moment.
 func (c *cache) clearLater() {
-	c.store.view.Postpone(coherence.Invalidation{Cache: c.cfg.Name, Tags: []coherence.Tag{c.watch.Clear.Tag()}})
-	c.store.janitor.hurry()
+	c.store.postpone(coherence.Invalidation{Cache: c.cfg.Name, Tags: []coherence.Tag{c.watch.Clear.Tag()}})
 }

@@ -13,7 +13,7 @@ import (
 
 const (
 	// One record names at most so many keys, or tags, which keeps its script short.
-	recordKeys = 100
+	recordKeys = 32
 	recordTags = 500
 
 	// stepItems is how many keys and tags are sent together, within one write timeout.
@@ -27,13 +27,22 @@ const (
 func (s *Store) write(inv coherence.Invalidation) error {
 	left, err := s.deliver(inv)
 	if err != nil {
-		if s.view.Postpone(left) {
-			s.opts.Logger.Warn("redisstore: a cache will be cleared", "cache", inv.Cache,
-				"cause", fmt.Sprintf("over %d of its keys were invalidated while Redis was down", coherence.MaxPendingKeys))
-		}
-		s.janitor.hurry()
+		s.postpone(left)
 	}
 	return err
+}
+
+func (s *Store) postpone(inv coherence.Invalidation) {
+	if s.view.Postpone(inv) {
+		s.opts.Logger.Warn("redisstore: a cache will be cleared", "cache", inv.Cache,
+			"cause", fmt.Sprintf("over %d of its keys were invalidated while Redis was down", coherence.MaxPendingKeys))
+	}
+	s.janitor.hurry()
+}
+
+// logged reports whether the log has all of left, which deliver returned, so that only entries' shards lack it.
+func logged(left coherence.Invalidation) bool {
+	return len(left.Tags) == 0 && !slices.ContainsFunc(left.Keys, func(key coherence.Key) bool { return key.Version != coherence.EveryVersion })
 }
 
 // deliver voids the entries of inv, appends it to the log, and applies the log

@@ -4,7 +4,9 @@
 -- KEYS[1]  the shard's heartbeat: a position, and then a server's id
 -- ARGV[1]  a position that the sender has applied
 -- ARGV[2]  1 to ask for the server's id
--- Result   {the position that was there or 0, 1 if another server put it there, the server's time, its id}
+-- ARGV[3]  the position that the sender's last beat left
+-- ARGV[4]  a position to which the shard had rolled back, if the sender has repaired that
+-- Result   {the position that was there or 0, 1 if the shard has rolled back to it, the server's time, its id}
 local week = '604800000'
 
 local function main()
@@ -12,6 +14,9 @@ local function main()
   local beat, id = try('WRONGTYPE', 'GET', KEYS[1]) or '', serverID(ARGV[2])
   if #beat < 7 then beat = bytes(0) end
   local position, before = int(beat, 1), sub(beat, 8)
+  -- The sign of a rollback stays until it is repaired, since this reply may be lost.
+  local replaced = id ~= '' and before ~= '' and id ~= before
+  if position > 0 and position ~= ARGV[4] + 0 and (replaced or position < ARGV[3] + 0) then return {position, 1, now, id} end
   call('SET', KEYS[1], bytes(math.max(position, ARGV[1] + 0)) .. (id ~= '' and id or before), 'PX', week)
-  return {position, id ~= '' and before ~= '' and id ~= before and 1 or 0, now, id}
+  return {position, 0, now, id}
 end
