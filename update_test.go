@@ -110,7 +110,7 @@ func TestBypassUsesTheCallersContextAndNoEntry(t *testing.T) {
 			return "committed", nil
 		}})
 		wantGet(t, c, "warm", "committed")
-		read := func(ctx context.Context) error {
+		read := func(ctx context.Context) {
 			ctx = context.WithValue(ctx, transaction{}, true)
 			wantResult(t, getLater(ctx, c, "warm"), "uncommitted")
 			if many, err := c.GetMany(ctx, []string{"warm", "cold"}); many["warm"] != "uncommitted" || many["cold"] != "uncommitted" {
@@ -119,10 +119,12 @@ func TestBypassUsesTheCallersContextAndNoEntry(t *testing.T) {
 			if _, ok, err := c.GetIfPresent(ctx, "warm"); ok || err != nil {
 				t.Errorf("GetIfPresent = %v, %v", ok, err)
 			}
-			return nil
 		}
-		must(t, read(layered.Bypass(t.Context())))
-		must(t, layered.Update(t.Context(), func(ctx context.Context) error { return read(layered.Bypass(ctx)) }))
+		read(layered.Bypass(t.Context()))
+		must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+			read(layered.Bypass(ctx))
+			return nil
+		}))
 		wantGet(t, c, "warm", "committed")
 		wantGet(t, c, "cold", "committed")
 	})

@@ -85,8 +85,8 @@ func (b *backlog) add(inv Invalidation) (collapsed bool) {
 	for _, tag := range inv.Tags {
 		b.setTag(p, tag, b.serial)
 	}
-	anyKey, clear := AnyKeyOf(inv.Cache), ClearOf(inv.Cache)
-	if len(p.keys)+len(inv.Keys) <= MaxPendingKeys && p.tags[clear] == 0 {
+	anyKey, whole := AnyKeyOf(inv.Cache), ClearOf(inv.Cache)
+	if len(p.keys)+len(inv.Keys) <= MaxPendingKeys && p.tags[whole] == 0 {
 		for _, key := range inv.Keys {
 			logged := key.Version == EveryVersion && (p.keys[key.ID] == 0 || p.logged[key.ID])
 			if b.setKey(p, anyKey, key.ID, b.serial); logged {
@@ -95,11 +95,11 @@ func (b *backlog) add(inv Invalidation) (collapsed bool) {
 		}
 		return false
 	}
-	collapsed = p.tags[clear] == 0
+	collapsed = p.tags[whole] == 0
 	for id := range p.keys {
 		b.setKey(p, anyKey, id, 0)
 	}
-	b.setTag(p, clear, b.serial)
+	b.setTag(p, whole, b.serial)
 	return collapsed
 }
 

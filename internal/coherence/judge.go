@@ -49,12 +49,12 @@ func (v *View) forgotten(e Stored) bool {
 	return e.Position < n.position && e.Version <= n.version
 }
 
-// Stamp returns the position of the last known invalidation of clear or any of
+// Stamp returns the position of the last known invalidation of the whole cache or any of
 // cells. A load that began before it cannot give a valid entry with these tags.
-func (v *View) Stamp(clear *Cell, cells Cells) (stamp int64) {
+func (v *View) Stamp(whole *Cell, cells Cells) (stamp int64) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	for _, cells := range [...]Cells{{clear}, cells} {
+	for _, cells := range [...]Cells{{whole}, cells} {
 		for _, c := range cells {
 			if c.view == v && c.exact {
 				stamp = max(stamp, c.stamp)
