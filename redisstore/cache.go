@@ -19,11 +19,15 @@ type cache struct {
 	imported   atomic.Pointer[former] // see upgrade.go
 	former     atomic.Pointer[former] // the same, once the old record is dealt with; the cache can then be read
 	entryBytes atomic.Int64           // a moving guess at the size of an entry
-	stamping   atomic.Int64           // the epoch in which it has had its keys' stamps kept
+	wrote      atomic.Bool
+	stamping   atomic.Int64 // the epoch in which it has had its keys' stamps kept
 }
 
 // Invalidate implements tier.Tier.
 func (c *cache) Invalidate(inv coherence.Invalidation) error {
+	if !c.wrote.Load() {
+		c.wrote.Store(true)
+	}
 	return c.store.upgrade.afterWrite(c.store.write(inv))
 }
 
@@ -50,6 +54,9 @@ func (c *cache) Health() tier.Health {
 // Close implements tier.Tier.
 func (c *cache) Close() error {
 	defer c.store.removeCache(c)
+	if c.store.view.Pending(c.cfg.Name) == 0 {
+		c.store.upgrade.beforeClose(c)
+	}
 	pending := func() int { return c.store.view.Pending(c.cfg.Name) }
 	if err := c.store.janitor.lastAttempt(pending); err != nil {
 		return fmt.Errorf("redisstore: cache %q: %w", c.cfg.Name, err)

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/wait"
 )
 
@@ -20,10 +21,11 @@ type direct struct {
 	store   *Store
 	timeout time.Duration
 	calls   chan struct{}
+	page    int // how many records to read at a time
 }
 
 func newDirect(s *Store) direct {
-	return direct{s, max(s.opts.MaxLag/2, s.opts.CallTimeout), make(chan struct{}, maxStuck)}
+	return direct{s, max(s.opts.MaxLag/2, s.opts.CallTimeout), make(chan struct{}, maxStuck), pageRecords}
 }
 
 // do makes ops in one pipeline. It returns the last one's result, and the first error.
@@ -42,6 +44,16 @@ func (d *direct) do(ops ...*op) (*result, error) {
 func (d *direct) read(args ...any) (any, error) {
 	r, err := d.do(d.store.onMaster(args)...)
 	return r.reply, err
+}
+
+// readPage reads records of the log. Records can be large and the link slow, so after a
+// failure the next page is smaller, or the same one could time out for ever.
+func (d *direct) readPage(command []any) ([]coherence.Record, error) {
+	reply, err := d.read(command...)
+	if err != nil {
+		d.page = max(d.page/4, 1)
+	}
+	return d.store.records(reply), err
 }
 
 // onMaster returns the ops for a command that only reads one of the log's keys. A client may

@@ -32,11 +32,11 @@ func (p *prover) follow(before coherence.Link, state proof) (settled bool, _ err
 	}
 
 	for view.Position() < state.head.Position {
-		reply, err := p.direct.read(p.store.recordsAfter(view.Position(), "+", pageRecords)...)
+		page, err := p.direct.readPage(p.store.recordsAfter(view.Position(), "+", p.direct.page))
 		if err != nil {
 			return false, err
 		}
-		if page := p.store.records(reply); (len(page) == 0 || !view.Apply(page)) && view.Position() < state.head.Position {
+		if (len(page) == 0 || !view.Apply(page)) && view.Position() < state.head.Position {
 			return p.mend(state)
 		}
 	}
@@ -68,6 +68,10 @@ func (p *prover) mend(state proof) (settled bool, _ error) {
 		return false, err
 	case !found && (beyond || state.head.Position <= applied.Position):
 		p.clearAll(state.epoch, "the log has rolled back further than this instance remembers")
+		return false, nil
+	case p.stuckAt != applied && (!found || fork == applied):
+		// The proof's head may be from a master that has failed over since, so this waits for a second one.
+		p.stuckAt = applied
 		return false, nil
 	case !found || fork == applied && s.view.Applied() == applied:
 		// What came next has been trimmed or evicted, or cannot be read.
@@ -120,9 +124,9 @@ func (p *prover) join(state proof, cause string) error {
 
 // readBack visits the log's records from position back, until visit reports false.
 func (p *prover) readBack(position int64, visit func(coherence.Record) bool) error {
-	for count := 8; position >= 0; count = min(4*count, pageRecords) {
-		reply, err := p.direct.read("xrevrange", p.store.keys.log, streamID(position), "-", "count", count)
-		page := p.store.records(reply)
+	for count := 2; position >= 0; {
+		count = min(4*count, p.direct.page)
+		page, err := p.direct.readPage([]any{"xrevrange", p.store.keys.log, streamID(position), "-", "count", count})
 		for _, r := range page {
 			if position = r.Position - 1; !visit(r) {
 				return nil

@@ -56,15 +56,22 @@ func (b *heartbeat) run(ctx context.Context) {
 		}
 		wait.Sleep(ctx, pause, nil)
 	}
-	if s.ctx.Err() == nil { // the client still takes its ops to the right server
+	if s.ctx.Err() == nil {
+		// The slots have moved. Were the key left behind, it would look like a rollback if they came back.
+		_, _ = b.direct.do(&op{args: []any{"del", b.key()}})
+		// The client still takes the lane's ops to the right server.
 		wait.Until(s.timing.Write, func() bool { return !b.lane.busy() })
 	}
 	b.lane.end(errMoved)
 }
 
+func (b *heartbeat) key() string {
+	return b.lane.store.opts.Prefix + ":{" + hashslot.Key(b.slot) + "}:beat"
+}
+
 func (b *heartbeat) beat() error {
 	s := b.lane.store
-	key, position := s.opts.Prefix+":{"+hashslot.Key(b.slot)+"}:beat", s.view.Position()
+	key, position := b.key(), s.view.Position()
 	var repaired int64
 	if s.janitor.owed() == 0 && s.prover.endEpoch.Load() == nil {
 		repaired = b.fork
@@ -76,23 +83,36 @@ func (b *heartbeat) beat() error {
 	b.server.answer(field[string](r.reply, 3))
 	if found := field[int64](r.reply, 0); field[int64](r.reply, 1) == 0 {
 		b.left, b.fork = position, 0
+		b.lane.repairing.Store(false)
 	} else if found != b.fork {
+		if err := b.repair(found); err != nil {
+			return err
+		}
 		b.fork = found
-		b.repair(found)
 	}
 	b.lane.clock.sample(field[int64](r.reply, 2), r)
 	return nil
 }
 
 // repair makes again the deletes that the shard may have lost, which are those after position.
-func (b *heartbeat) repair(position int64) {
+func (b *heartbeat) repair(position int64) error {
 	s := b.lane.store
-	if max(position, s.view.Epoch()) < s.view.Reach() {
-		s.prover.clearAll(s.view.Epoch(), "a shard has rolled back further than this instance remembers")
-		return
+	position = max(position, s.view.Epoch())
+	records := s.view.After(position)
+	if position < s.view.Reach() {
+		// This instance would not refuse the shard's old entries, so it reads none until they are gone.
+		b.lane.repairing.Store(true)
+		var err error
+		if records, err = b.readLog(position); err != nil {
+			return err
+		}
+		if len(records) == 0 || records[0].Prev.Position > position {
+			s.prover.clearAll(s.view.Epoch(), "a shard has rolled back further than the log reaches")
+			return nil
+		}
 	}
 	var lost []coherence.Record
-	for _, r := range s.view.After(position) {
+	for _, r := range records {
 		prefix := s.entryPrefix(r.Cache)
 		r.Tags, r.Keys = nil, slices.DeleteFunc(slices.Clone(r.Keys), func(key coherence.Key) bool {
 			return s.shards.known() != nil && s.shards.lane(prefix+key.ID) != b.lane
@@ -103,4 +123,16 @@ func (b *heartbeat) repair(position int64) {
 		}
 	}
 	s.janitor.owe(lost)
+	return nil
+}
+
+// readLog returns the log's records after position, as far as the view has applied them.
+func (b *heartbeat) readLog(position int64) (records []coherence.Record, _ error) {
+	s := b.lane.store
+	for end := streamID(s.view.Position()); ; position = records[len(records)-1].Position {
+		page, err := b.direct.readPage(s.recordsAfter(position, end, b.direct.page))
+		if records = append(records, page...); len(page) == 0 {
+			return records, err
+		}
+	}
 }

@@ -59,10 +59,16 @@ func (j *janitor) retry() (failure error) {
 		s.view.Delivered(backlog, coherence.Invalidation{}, coherence.Invalidation{})
 	}
 	for _, inv := range backlog.Invalidations {
-		prefix := s.entryPrefix(inv.Cache)
-		inv.Keys = slices.DeleteFunc(inv.Keys, func(key coherence.Key) bool {
-			return key.Version == coherence.EveryVersion && s.shards.lane(prefix+key.ID).failure() != nil
-		})
+		// A key that the log already has is appended again only once its shard answers.
+		awaitShard := coherence.Invalidation{Cache: inv.Cache, Keys: slices.DeleteFunc(slices.Clone(inv.Keys), func(key coherence.Key) bool {
+			return key.Version != coherence.EveryVersion
+		})}
+		_, unvoided, err := s.void(awaitShard, clock.Now().Add(s.timing.Write))
+		skipped := make(map[coherence.Key]bool, len(unvoided))
+		for _, key := range unvoided {
+			skipped[key] = true
+		}
+		failure, inv.Keys = cmp.Or(failure, err), slices.DeleteFunc(inv.Keys, func(key coherence.Key) bool { return skipped[key] })
 		if len(inv.Keys)+len(inv.Tags) == 0 {
 			continue
 		}
@@ -76,6 +82,11 @@ func (j *janitor) retry() (failure error) {
 	return failure
 }
 
+// hasGivenUp reports whether a last attempt has just failed.
+func (j *janitor) hasGivenUp() bool {
+	return clock.Now().Sub(clock.Instant(j.gaveUp.Load())) <= j.store.timing.Write
+}
+
 // lastAttempt gives the janitor one write timeout to bring pending to 0. Caches that
 // close one after another share that time.
 func (j *janitor) lastAttempt(pending func() int) error {
@@ -84,7 +95,7 @@ func (j *janitor) lastAttempt(pending func() int) error {
 		return nil
 	}
 	proofs, rounds := s.prover.begun.Load(), j.rounds.Load()
-	if clock.Now().Sub(clock.Instant(j.gaveUp.Load())) > s.timing.Write {
+	if !j.hasGivenUp() {
 		wait.Until(s.timing.Write, func() bool {
 			j.hurry()
 			refused := s.log.failure() != nil && (s.prover.begun.Load() > proofs+1 || s.ctx.Err() != nil)

@@ -36,6 +36,7 @@ const (
 
 var (
 	errSlow      = fmt.Errorf("redisstore: %w", tier.ErrSlow)
+	errRepairing = errors.New("redisstore: the shard has lost deletes, which are being made again")
 	errQueueFull = errors.New("redisstore: too many calls are waiting for Redis")
 )
 
@@ -46,6 +47,9 @@ type lane struct {
 	store *Store
 	down  atomic.Pointer[error] // the circuit breaker: why the server's last check failed
 	clock serverClock
+
+	// repairing is set while the server may have entries whose deletes it has lost, and none may be read.
+	repairing atomic.Bool
 
 	// master is the client of a Cluster's master, if ops may go straight to it. That spares
 	// them the Cluster client's routing, and a goroutine for each pipeline.
@@ -94,11 +98,14 @@ func (l *lane) failure() error {
 
 // submit queues ops, or fails them at once.
 func (l *lane) submit(ops ...*op) {
+	_, asks := ops[0].handler.(*ask)
 	l.mu.Lock()
 	err := l.failure()
 	switch {
 	case l.ended:
 		err = errClosed
+	case asks && l.repairing.Load():
+		err = errRepairing
 	case len(l.quick)+len(l.fills) >= maxQueuedOps, ops[0].script == fillScript && ops[0].bytes > 0 && l.bytes >= maxQueuedBytes:
 		err = errQueueFull
 	case err == nil:

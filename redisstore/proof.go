@@ -35,6 +35,7 @@ type prover struct {
 	instances  atomic.Int64 // about how many follow the log
 	endEpoch   atomic.Pointer[ending]
 
+	stuckAt   coherence.Link // where the last proof found nothing to go on with
 	server    identity
 	witnessed bool          // it has followed this epoch without a gap since it trusted it
 	changed   string        // the id of a server that has yet to be vouched for
@@ -104,6 +105,7 @@ func (p *prover) run() {
 		err := p.prove()
 		if err == nil {
 			p.succeeded.Store(number)
+			p.stuckAt, p.direct.page = coherence.Link{}, min(2*p.direct.page, pageRecords)
 		}
 		p.report(err)
 		close(*p.ended.Swap(new(make(chan struct{}))))

@@ -58,8 +58,8 @@ func (j *janitor) repair() error {
 		}
 		records := jobs[0]
 		name := fmt.Sprintf("%d-%016x", records[0].Position, records[0].Nonce)
-		for cursor := int64(0); len(records) > 0; {
-			held, err := j.claim(name, &cursor)
+		for cursor, end := int64(0), records[len(records)-1].Position; len(records) > 0; {
+			held, err := j.claim(name, &cursor, end)
 			if err != nil {
 				return err
 			}
@@ -101,10 +101,13 @@ func merge(records []coherence.Record) (merged []coherence.Invalidation) {
 	return merged
 }
 
-// claim reports whether this instance holds a job. It sends cursor, and sets it to the job's.
-func (j *janitor) claim(name string, cursor *int64) (held bool, _ error) {
+// claim reports whether this instance holds a job that it wants done up to end. It sends
+// cursor, and sets it to the job's. A hold is short, so that a holder's death delays no
+// repair past MaxLag; at worst a page is done twice.
+func (j *janitor) claim(name string, cursor *int64, end int64) (held bool, _ error) {
 	s := j.store
-	r := j.do(&op{script: jobScript, keys: []string{s.keys.base + "job:" + name}, args: []any{appendInt(appendID(nil, uint64(s.id)), *cursor)}})
+	request := appendMicros(appendInt(appendInt(appendID(nil, uint64(s.id)), *cursor), end), s.opts.MaxLag/2)
+	r := j.do(&op{script: jobScript, keys: []string{s.keys.base + "job:" + name}, args: []any{request}})
 	*cursor = max(*cursor, field[int64](r.reply, 1))
 	return field[int64](r.reply, 0) == 1, r.err
 }
@@ -121,7 +124,7 @@ func (j *janitor) repeat() error {
 	s := j.store
 	for s.sharded.Load() && j.repeated < s.view.Position() {
 		due := s.log.clock.get().serverTime(clock.Now().Add(-repeatAfterLags * s.opts.MaxLag))
-		if held, err := j.claim("repeat", &j.repeated); err != nil || !held || j.repeated >= due {
+		if held, err := j.claim("repeat", &j.repeated, coherence.EveryVersion); err != nil || !held || j.repeated >= due {
 			return err
 		}
 		r := j.do(s.onMaster(s.recordsAfter(j.repeated, streamID(due), pageRecords))...)
@@ -137,7 +140,7 @@ func (j *janitor) repeat() error {
 			}
 		}
 		j.repeated = page[len(page)-1].Position
-		if _, err := j.claim("repeat", &j.repeated); err != nil || len(page) < pageRecords {
+		if _, err := j.claim("repeat", &j.repeated, coherence.EveryVersion); err != nil || len(page) < pageRecords {
 			return err
 		}
 	}

@@ -96,7 +96,7 @@ func (sh *shards) each(visit func(*lane)) {
 
 func (sh *shards) up() bool {
 	up := true
-	sh.each(func(l *lane) { up = up && l.failure() == nil && l.clock.known.Load() })
+	sh.each(func(l *lane) { up = up && l.failure() == nil && l.clock.known.Load() && !l.repairing.Load() })
 	return up
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/coherence"
@@ -117,8 +118,10 @@ type upgrade struct {
 func (c *cache) oldRecord() string { return c.prefix + "%record" }
 
 // alert reports whether a replica of the old release may be alive.
-func (u *upgrade) alert() bool {
-	return clock.Now().Sub(clock.Instant(u.lastSeen.Load())) < 2*u.store.opts.MaxLag
+func (u *upgrade) alert() bool { return u.seenWithin(2 * u.store.opts.MaxLag) }
+
+func (u *upgrade) seenWithin(d time.Duration) bool {
+	return clock.Now().Sub(clock.Instant(u.lastSeen.Load())) < d
 }
 
 // watch imports the old records of caches that have just been opened, and deals with
@@ -133,11 +136,18 @@ func (u *upgrade) watch(d *direct, state proof) error {
 			return err
 		}
 	}
-	// On one server, one command covers every cache. On shards they take turns until there is cause.
-	if u.turn++; s.sharded.Load() && !u.alert() && len(running) > 0 {
-		running = running[u.turn%len(running):][:1]
+	// On one server, one command covers every cache. On shards they take turns: one for each
+	// proof, or enough to go round within MaxLag if there has been a record in the last hour.
+	if s.sharded.Load() && !u.alert() && len(running) > 0 {
+		count := 1
+		if u.seenWithin(time.Hour) {
+			count = (len(running) + proofsPerLag - 2) / (proofsPerLag - 1)
+		}
+		u.turn = (u.turn + count) % len(running)
+		running = append(running, running...)[u.turn:][:count]
 	}
-	if err := u.retire(running, d); err != nil {
+	// While no old replica is about, a shard that fails must not fail the proof, or hold it up.
+	if err := u.retire(running, d, u.alert()); err != nil {
 		return err
 	}
 
@@ -181,10 +191,11 @@ func (u *upgrade) open(d *direct, c *cache, state proof) error {
 	}
 	text, _ := stored.(string)
 	c.imported.Store(decodeFormer(text, state.epoch))
-	if err = u.retire([]*cache{c}, d); err == nil {
-		c.former.Store(c.imported.Load())
+	if err = u.retire([]*cache{c}, d, true); err != nil && !u.outOfReach(c) {
+		return err
 	}
-	return err
+	c.former.Store(c.imported.Load())
+	return nil
 }
 
 // outOfReach reports whether c's old record is on a shard, other than the log's, that is down.
@@ -199,12 +210,21 @@ func (u *upgrade) afterWrite(err error) error {
 	if err != nil || !u.alert() {
 		return err
 	}
-	return u.retire(u.store.openCaches(), nil)
+	return u.retire(u.store.openCaches(), nil, true)
+}
+
+// beforeClose does the same for a cache that has made writes. Another instance may have
+// been the one to delete each record, so that this one has seen none.
+func (u *upgrade) beforeClose(c *cache) {
+	if c.wrote.Load() && !u.store.janitor.hasGivenUp() {
+		_ = u.retire([]*cache{c}, nil, true) // if Redis is down, the old replicas trust nothing either
+	}
 }
 
 // retire deletes the old records of caches, and clears each cache whose record is not
 // the one that was imported. The prover passes d, to get past the log's circuit breaker.
-func (u *upgrade) retire(caches []*cache, d *direct) error {
+// Only with waits does retire wait for the other shards, and report failures.
+func (u *upgrade) retire(caches []*cache, d *direct, waits bool) error {
 	s := u.store
 	caches = slices.DeleteFunc(slices.Clone(caches), func(c *cache) bool { return c.imported.Load() == nil })
 	var own, others []*op
@@ -230,15 +250,9 @@ func (u *upgrade) retire(caches []*cache, d *direct) error {
 	if len(others) > 0 {
 		s.shards.submit(others...)
 	}
-	// While no old replica is about, a shard that fails must not fail the proof, or hold it up.
-	if !u.alert() && !slices.ContainsFunc(caches, func(c *cache) bool { return c.former.Load() == nil }) {
-		return nil
-	}
 	var failure error
-	for range caches {
-		if err := <-settled; u.alert() {
-			failure = cmp.Or(failure, err)
-		}
+	for i := 0; waits && i < len(caches); i++ {
+		failure = cmp.Or(failure, <-settled)
 	}
 	return failure
 }
