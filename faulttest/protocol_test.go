@@ -102,3 +102,33 @@ func TestDeleteThatWaitsForAHiddenShardIsLoggedOnce(t *testing.T) {
 	proxy.Heal()
 	in.awaitUp()
 }
+
+// A slot stops being a master's first, and long afterwards becomes another master's.
+func TestSlotThatMovesTwiceClearsNothing(t *testing.T) {
+	t.Parallel()
+	const slot = 16384 / 3 // the first of the second master; the first master has the log
+	quick := func(c *config) { c.store.MaxLag = maxLag / 4 }
+	cluster, db := redistest.StartCluster(t, 0), newDatabase()
+	masters := cluster.Masters
+	follow := func(in *instance) { // until it has surveyed the slots twice
+		for range 20 {
+			awaitProofs(in)
+		}
+	}
+	first := join(t, db, cluster.Client(t), quick)
+	first.warm("kept")
+	cluster.Migrate(slot, masters[1], masters[0], func() {})
+	follow(first)
+	first.rewrite("later")
+	follow(first)
+	must(t, first.store.Close())
+	trimLog(masters[0])
+
+	cluster.Migrate(slot, masters[0], masters[2], func() {})
+	redistest.Await(t, "every master to know", func() bool {
+		return len(masters[1].Do("CLUSTER", "SLOTS").([]any)) == 4
+	})
+	second := join(t, db, cluster.Client(t), quick)
+	follow(second)
+	second.wantCached("kept")
+}
