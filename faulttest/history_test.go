@@ -46,7 +46,10 @@ func historyRound(t *testing.T, seed uint64) tally {
 		store:   redisstore.Options{MaxLag: lag, LeaseTTL: lag, CallTimeout: lag / 3},
 		profile: p,
 	})
-	rng := rand.New(rand.NewPCG(seed, seed))
+	rng, calm := rand.New(rand.NewPCG(seed, seed)), int64(2000) // operations between two faults
+	if seed == 1 {
+		calm = 500 // keeps the default round short
+	}
 	for _, i := range rng.Perm(len(faults)) {
 		f, victim := faults[i], rng.IntN(instances)
 		d := lag + time.Duration(rng.Int64N(int64(lag)))
@@ -67,7 +70,7 @@ func historyRound(t *testing.T, seed uint64) tally {
 		if rng.IntN(2) == 0 { // otherwise the next fault strikes during the recovery
 			r.awaitRecovery()
 		}
-		r.proceed(1500)
+		r.proceed(calm)
 		if r.broken.Load() {
 			break
 		}

@@ -54,6 +54,7 @@ func TestDelayedDuplicateOfTheLease(t *testing.T) {
 	receive(t, "the load", slow.reached)
 
 	p.proxy.HangFeed()
+	defer p.proxy.Heal() // or Close waits for the feed
 	p.near.rewrite("k")
 	duplicate.Run()
 	close(slow.open)

@@ -21,7 +21,7 @@ func TestMain(m *testing.M) {
 	}
 	// These tests mostly wait, so run more of them at once than there are
 	// cores. A -parallel on the command line is parsed later and wins.
-	if err := flag.Set("test.parallel", "40"); err != nil {
+	if err := flag.Set("test.parallel", "56"); err != nil {
 		panic(err)
 	}
 	m.Run()

@@ -118,6 +118,8 @@ func TestFailoverAfterASilentFeed(t *testing.T) {
 	writer.rewrite("k")
 	must(t, writer.store.Close())
 	awaitProofs(p.far)
+	p.proxy.CutFeed()
+	p.proxy.Heal()
 
 	p.server.Kill()
 	p.proxy.Retarget(replica.Addr())
