@@ -113,6 +113,20 @@ func TestLongLoadThatMissesItsInvalidation(t *testing.T) {
 	}
 }
 
+func TestFenceIsNewsOfAnInvalidation(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, rareProofs)
+	p.proxy.HangFeed()
+	slow := p.db.stopNextLoad("k")
+	read := p.far.getLater("k")
+	receive(t, "the load", slow.reached)
+	p.near.rewrite("k")
+	close(slow.open)
+	read()
+	p.far.awaitFills()
+	p.far.wantCurrent("k")
+}
+
 func TestWaiterThatMissesItsWakeUp(t *testing.T) {
 	t.Parallel()
 	p := startPair(t)
