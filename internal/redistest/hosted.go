@@ -2,6 +2,7 @@ package redistest
 
 import (
 	"context"
+	"fmt"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -35,10 +36,9 @@ func (s *Server) StartShardReplica() *Server {
 	Await(s.tb, "the replica to meet its master", func() bool { return strings.Contains(replica.peers(), id) })
 	replica.Do("CLUSTER", "REPLICATE", id)
 	replica.CatchUp(s)
-	client := s.Client(s.tb)
+	id = replica.id()
 	Await(s.tb, "the master to list its replica", func() bool {
-		ranges := client.ClusterSlots(s.tb.Context()).Val()
-		return len(ranges) == 1 && len(ranges[0].Nodes) == 2 && replica.clusterUp()
+		return strings.Contains(fmt.Sprint(s.Do("CLUSTER", "SLOTS")), id) && replica.clusterUp()
 	})
 	return replica
 }
