@@ -17,7 +17,7 @@ type cache struct {
 	prefix string // of its entries' keys
 
 	imported   atomic.Pointer[former] // see upgrade.go
-	former     atomic.Pointer[former] // the same, once the old record is dealt with; the cache can then be read
+	former     atomic.Pointer[former] // the same, once the old hash is dealt with; the cache can then be read
 	entryBytes atomic.Int64           // a moving guess at the size of an entry
 	wrote      atomic.Bool
 	stamping   atomic.Int64 // the epoch in which it has had its keys' stamps kept

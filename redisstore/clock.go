@@ -40,10 +40,10 @@ func (c *serverClock) get() offset { return offset(c.offset.Load()) }
 // sample takes a reading of the server's clock. A slow round trip gives a loose
 // bound, so the last one stays for as long as the readings agree with it.
 func (c *serverClock) sample(now int64, r *result) {
-	most, least, last := offsetAt(now, r.sent), offsetAt(now, r.received), c.get()+offset(maxDrift)
-	if c.known.Load() && last >= least {
-		most = min(most, last)
+	upper, lower := offsetAt(now, r.sent), offsetAt(now, r.received)
+	if previous := c.get() + offset(maxDrift); c.known.Load() && previous >= lower {
+		upper = min(upper, previous)
 	}
-	c.offset.Store(int64(most))
+	c.offset.Store(int64(upper))
 	c.known.Store(true)
 }

@@ -40,11 +40,10 @@ type feed struct {
 	heard     atomic.Int64          // the clock.Instant at which its last read began or returned
 	failure   atomic.Pointer[error] // of its last read
 	restarted atomic.Bool           // the server may be another, whose wake-ups have other ids
-	renamed   atomic.Bool           // a hook of the client renames keys
 
 	// The prover's.
 	downSince clock.Instant
-	logged    bool
+	reported  bool
 }
 
 func (f *feed) restart() { f.restarted.Store(true) }
@@ -115,9 +114,10 @@ func (f *feed) read(lastWake *string, blocks bool) (linked bool, _ error) {
 	if !blocks { // so that its first success shows at once
 		args.Block = -1
 	}
-	streams, err := f.client(f.renamed.Load()).XRead(s.ctx, args).Result()
+	streams, err := f.client(s.renamed.Load()).XRead(s.ctx, args).Result()
 	if errors.Is(err, redis.Nil) {
-		// The log has moved on without a word here, as on a demoted master that follows nobody.
+		// A proof well within this read found new records, and the read brought none. That is
+		// how a demoted master that follows nobody answers.
 		if at := clock.Instant(s.prover.proven.Load()); s.prover.provenHead.Load() > position && at < began.Add(feedBlock*3/4) && blocks {
 			return false, errSilent
 		}
@@ -149,7 +149,7 @@ func (f *feed) fail(err error) {
 	}
 	// The pool hands out the connection that the read has just given back. If that is
 	// to a demoted master, this write of nothing makes go-redis drop it, and the others like it.
-	for retry := (backoff{most: s.prover.period}); mentions(f.client(f.renamed.Load()).HDel(s.ctx, s.keys.head, "").Err(), "READONLY"); {
+	for retry := (backoff{most: s.prover.period}); mentions(f.client(s.renamed.Load()).HDel(s.ctx, s.keys.head, "").Err(), "READONLY"); {
 		wait.Sleep(s.ctx, retry.next(), nil)
 	}
 }
@@ -158,18 +158,18 @@ func (f *feed) fail(err error) {
 func (f *feed) check() {
 	log, err := f.store.opts.Logger, f.err()
 	if err == nil {
-		if f.logged {
+		if f.reported {
 			log.Info("redisstore: the feed is up")
 		}
-		f.downSince, f.logged = 0, false
+		f.downSince, f.reported = 0, false
 		return
 	}
 	if f.downSince == 0 {
 		f.downSince = clock.Now()
 	}
-	if !f.logged && clock.Now().Sub(f.downSince) > f.store.opts.MaxLag {
+	if !f.reported && clock.Now().Sub(f.downSince) > f.store.opts.MaxLag {
 		log.Error("redisstore: the feed is down; invalidations arrive only with each proof", "error", err)
-		f.logged = true
+		f.reported = true
 	}
 }
 

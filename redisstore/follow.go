@@ -19,7 +19,7 @@ func (s *Store) apply(reply any) {
 
 // follow brings the view up to the head in state. The view had applied before when
 // the proof was sent. It reports false if the proof must be made again.
-func (p *prover) follow(before coherence.Link, state proof) (settled bool, _ error) {
+func (p *prover) follow(before coherence.Link, state proof) (done bool, _ error) {
 	view := p.store.view
 	switch epoch := view.Epoch(); {
 	case state.epoch < epoch:
@@ -48,12 +48,15 @@ func (p *prover) follow(before coherence.Link, state proof) (settled bool, _ err
 
 // mend follows a log that does not go on from what was applied. It walks back to the
 // last record that the log and the view have in common.
-func (p *prover) mend(state proof) (settled bool, _ error) {
+func (p *prover) mend(state proof) (done bool, _ error) {
 	s := p.store
 	applied := s.view.Applied()
-	var others []coherence.Record // that the log has in the place of those that it lost
-	found, beyond := false, false
-	var fork coherence.Link
+	var (
+		fork   coherence.Link // that record, if found
+		found  bool
+		beyond bool               // the walk has gone further back than the journal reaches
+		others []coherence.Record // that the log has in the place of those that it lost
+	)
 	err := p.readBack(applied.Position, func(r coherence.Record) bool {
 		if beyond = r.Position < s.view.Reach(); !beyond {
 			if fork, found = r.Link, s.view.Has(r.Link); !found {

@@ -118,7 +118,7 @@ func (b *heartbeat) repair(position int64) error {
 			return s.shards.known() != nil && s.shards.lane(prefix+key.ID) != b.lane
 		})
 		if len(r.Keys) > 0 {
-			r.Nonce += uint64(b.slot) // which makes it this shard's job
+			r.Nonce += uint64(b.slot) // jobs are named after their first record, and another shard's may begin with the same
 			lost = append(lost, r)
 		}
 	}

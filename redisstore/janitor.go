@@ -98,6 +98,7 @@ func (j *janitor) lastAttempt(pending func() int) error {
 	if !j.hasGivenUp() {
 		wait.Until(s.timing.Write, func() bool {
 			j.hurry()
+			// There is no point in waiting once a whole proof, or a whole round, has begun and failed.
 			refused := s.log.failure() != nil && (s.prover.begun.Load() > proofs+1 || s.ctx.Err() != nil)
 			return pending() == 0 || refused || j.rounds.Load() > rounds+2 && *j.failure.Load() != nil
 		})

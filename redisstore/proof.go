@@ -26,7 +26,7 @@ type prover struct {
 	wake   wait.Signal
 	ended  atomic.Pointer[chan struct{}] // closed and replaced when a proof ends
 
-	// Proofs are numbered. One proves nothing about doubts that arose after it began.
+	// Proofs are numbered, because a doubt is settled only by a proof that began after it.
 	begun, succeeded, doubted atomic.Uint64
 
 	proven     atomic.Int64 // a clock.Instant: when the last proof that extended trust was sent
@@ -37,7 +37,7 @@ type prover struct {
 
 	stuckAt   coherence.Link // where the last proof found nothing to go on with
 	server    identity
-	witnessed bool          // it has followed this epoch without a gap since it trusted it
+	witnessed bool          // it has trusted the log since it last joined, so it would see a rollback
 	changed   string        // the id of a server that has yet to be vouched for
 	changedAt clock.Instant // when this instance first saw it
 }
@@ -115,7 +115,11 @@ func (p *prover) run() {
 			continue
 		}
 		retry.reset()
-		wait.Sleep(s.ctx, time.Millisecond, nil) // so that callers who hurry it cannot make it spin
+		rest := time.Millisecond // so that callers who hurry it cannot make it spin
+		if p.changed != "" {
+			rest = max(rest, p.period/16) // trust is being withheld, so every miss hurries it
+		}
+		wait.Sleep(s.ctx, rest, nil)
 		wait.Sleep(s.ctx, began.Add(p.period).Sub(clock.Now()), p.wake.C())
 	}
 	close(*p.ended.Swap(new(make(chan struct{}))))
@@ -141,16 +145,17 @@ func (p *prover) prove() error {
 		if err != nil {
 			return err
 		}
-		settled, err := p.follow(before, state)
+		done, err := p.follow(before, state)
 		if err != nil {
 			return err
 		}
-		if !settled || !p.judgeServer(state) {
+		if !done || !p.judgeServer(state) {
 			continue
 		}
 		if err := s.upgrade.watch(&p.direct, state); err != nil {
 			return err
 		}
+		// On a new server, only the writer may know of a loss. It gets a moment to repair that.
 		if !p.unvouched.Load() && (p.changed == "" || clock.Now().Sub(p.changedAt) >= p.period/2) {
 			p.witnessed = true
 			p.proven.Store(int64(state.sent))
@@ -190,8 +195,7 @@ func (p *prover) ask() (proof, error) {
 // judgeServer deals with a server that is not the one last vouched for. It may have
 // restarted from an old snapshot, or been promoted while it lagged. Instances that were
 // following the log see what it has lost, repair that, and vouch for it after MaxLag.
-// Even they first give the others a moment, since only the writer may know of a
-// loss. Any other instance waits, and if nobody vouches, begins a new epoch.
+// Any other instance waits, and if nobody vouches, begins a new epoch.
 //
 // It reports false if the proof must be made again.
 func (p *prover) judgeServer(state proof) bool {

@@ -70,7 +70,7 @@ func (j *janitor) repair() error {
 			}
 			page := records[:min(len(records), 4*pageRecords)]
 			for _, inv := range merge(page) {
-				if left, err := j.store.deliver(inv); !logged(left) {
+				if left, err := j.store.deliver(inv); !logHasAll(left) {
 					return err
 				} else if err != nil { // a shard that is down holds up no repair
 					j.store.postpone(left)

@@ -50,7 +50,7 @@ func (s *Store) learnSharded() { s.sharded.Store(true) }
 
 // known returns the routes, unless there are none or a hook moves keys to other slots.
 func (sh *shards) known() *routes {
-	if sh.store.feed.renamed.Load() {
+	if sh.store.renamed.Load() {
 		return nil
 	}
 	return sh.routes.Load()
@@ -156,7 +156,7 @@ func (sh *shards) probe(d *direct) error {
 	if failure != nil {
 		return failure
 	}
-	if s.feed.renamed.Store(renamed); sh.router != nil {
+	if s.renamed.Store(renamed); sh.router != nil {
 		return nil
 	}
 	// A client's type says nothing of its server.
@@ -193,7 +193,7 @@ func (sh *shards) route(masters *[hashslot.Count]*redis.Client) {
 		next.lanes[slot] = lanes[master]
 	}
 	for master, l := range lanes {
-		if !s.feed.renamed.Load() {
+		if !s.renamed.Load() {
 			l.master.Store(master)
 		}
 	}

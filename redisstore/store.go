@@ -110,6 +110,7 @@ type Store struct {
 
 	log     *lane       // to the server that has the log
 	sharded atomic.Bool // a command cannot have keys of several slots
+	renamed atomic.Bool // a hook of the client renames keys
 	shards  shards
 	prover  *prover
 	feed    feed

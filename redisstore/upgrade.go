@@ -14,12 +14,12 @@ import (
 )
 
 // This file has all that concerns format 1, in which each cache kept its invalidations
-// in a hash of its own, here called its old record.
+// in a hash of its own, under the key %record.
 //
-// The first instance to open a cache imports the old record, so that the entries of
+// The first instance to open a cache imports the old hash, so that the entries of
 // format 1 stay hits and the invalidated ones stay void, and deletes it. A replica of
-// the old release drops everything when its record goes, and makes it again while it
-// lives. So whenever the record is back, the cache is cleared and the record deleted
+// the old release drops everything when its hash goes, and makes it again while it
+// lives. So whenever the hash is back, the cache is cleared and the hash deleted
 // again. A mixed fleet then caches little, but keeps the lag bound.
 
 var (
@@ -28,7 +28,7 @@ var (
 	retireScript     = newScript("base", "upgrade/retire")
 )
 
-// The old record's field head is an epoch, a sequence, and then marks on tags. Its
+// The old hash's field head is an epoch, a sequence, and then marks on tags. Its
 // other fields, named t and a tag's first two bytes, are buckets.
 const (
 	oldHeadSize   = idSize + intSize
@@ -37,7 +37,7 @@ const (
 	bucketShift   = 48
 )
 
-// A former is what was imported of one cache's old record.
+// A former is what was imported of one cache's old hash.
 type former struct {
 	epoch   int64  // of the log in which it was imported
 	head    string // as it was then; empty if there was no record
@@ -50,7 +50,7 @@ type oldBucket struct {
 	stamp, floor int64
 }
 
-// admits reports whether v is an entry of format 1 that the old record had not
+// admits reports whether v is an entry of format 1 that the old hash had not
 // invalidated. It then places v at the start of the log, so that every record applies.
 func (f *former) admits(v *value, epoch int64) bool {
 	if f.head == "" || f.epoch != epoch || v.era != f.era {
@@ -73,7 +73,7 @@ func (f *former) admits(v *value, epoch int64) bool {
 	return true
 }
 
-// encodeFormer packs the fields and values of an old record: its head, and then its buckets.
+// encodeFormer packs the fields and values of an old hash: its head, and then its buckets.
 func encodeFormer(fields []any, server string) []byte {
 	record := map[string]string{}
 	for i := 0; i < len(fields); i += 2 {
@@ -104,7 +104,7 @@ func decodeFormer(text string, epoch int64) *former {
 	return f
 }
 
-// An upgrade watches a store's caches for old records.
+// An upgrade watches a store's caches for old hashes.
 type upgrade struct {
 	store    *Store
 	lastSeen atomic.Int64 // the clock.Instant at which there last was one
@@ -115,16 +115,16 @@ type upgrade struct {
 	marked map[*cache]clock.Instant // when each cache's last had marks
 }
 
-func (c *cache) oldRecord() string { return c.prefix + "%record" }
+func (c *cache) oldHash() string { return c.prefix + "%record" }
 
-// alert reports whether a replica of the old release may be alive.
-func (u *upgrade) alert() bool { return u.seenWithin(2 * u.store.opts.MaxLag) }
+// oldReplicaNear reports whether a replica of the old release may be alive.
+func (u *upgrade) oldReplicaNear() bool { return u.seenWithin(2 * u.store.opts.MaxLag) }
 
 func (u *upgrade) seenWithin(d time.Duration) bool {
 	return clock.Now().Sub(clock.Instant(u.lastSeen.Load())) < d
 }
 
-// watch imports the old records of caches that have just been opened, and deals with
+// watch imports the old hashes of caches that have just been opened, and deals with
 // those that are back. The prover calls it before it extends trust.
 func (u *upgrade) watch(d *direct, state proof) error {
 	s := u.store
@@ -138,7 +138,7 @@ func (u *upgrade) watch(d *direct, state proof) error {
 	}
 	// On one server, one command covers every cache. On shards they take turns: one for each
 	// proof, or enough to go round within MaxLag if there has been a record in the last hour.
-	if s.sharded.Load() && !u.alert() && len(running) > 0 {
+	if s.sharded.Load() && !u.oldReplicaNear() && len(running) > 0 {
 		count := 1
 		if u.seenWithin(time.Hour) {
 			count = (len(running) + proofsPerLag - 2) / (proofsPerLag - 1)
@@ -147,7 +147,7 @@ func (u *upgrade) watch(d *direct, state proof) error {
 		running = append(running, running...)[u.turn:][:count]
 	}
 	// While no old replica is about, a shard that fails must not fail the proof, or hold it up.
-	if err := u.retire(running, d, u.alert()); err != nil {
+	if err := u.retire(running, d, u.oldReplicaNear()); err != nil {
 		return err
 	}
 
@@ -159,7 +159,7 @@ func (u *upgrade) watch(d *direct, state proof) error {
 			c.clearLater()
 		}
 	}
-	if u.mixed && !u.alert() {
+	if u.mixed && !u.oldReplicaNear() {
 		u.mixed = false
 		s.opts.Logger.Info("redisstore: the last replica of the old release has gone; caching in full")
 	}
@@ -167,7 +167,7 @@ func (u *upgrade) watch(d *direct, state proof) error {
 }
 
 // open gives c what was imported for it, importing that now if no instance has. Even
-// with no old record something is stored, so that one that appears later is not taken
+// with no old hash something is stored, so that one that appears later is not taken
 // for the original.
 func (u *upgrade) open(d *direct, c *cache, state proof) error {
 	s, name := u.store, "former:"+c.cfg.Name
@@ -177,7 +177,7 @@ func (u *upgrade) open(d *direct, c *cache, state proof) error {
 		// After a new epoch, a running instance knows that any record is not the original.
 		if c.former.Load() == nil && !u.outOfReach(c) {
 			var r *result
-			r, err = d.do(&op{script: readRecordScript, keys: []string{c.oldRecord()}, args: []any{}})
+			r, err = d.do(&op{script: readRecordScript, keys: []string{c.oldHash()}, args: []any{}})
 			record, _ = r.reply.([]any)
 		}
 		if err == nil {
@@ -198,16 +198,16 @@ func (u *upgrade) open(d *direct, c *cache, state proof) error {
 	return nil
 }
 
-// outOfReach reports whether c's old record is on a shard, other than the log's, that is down.
+// outOfReach reports whether c's old hash is on a shard, other than the log's, that is down.
 func (u *upgrade) outOfReach(c *cache) bool {
-	l := u.store.shards.lane(c.oldRecord())
+	l := u.store.shards.lane(c.oldHash())
 	return l != u.store.log && l.failure() != nil
 }
 
 // afterWrite follows a write that ended with err. The old replicas hear of it only by
 // losing their records, and this process may exit before its next proof.
 func (u *upgrade) afterWrite(err error) error {
-	if err != nil || !u.alert() {
+	if err != nil || !u.oldReplicaNear() {
 		return err
 	}
 	return u.retire(u.store.openCaches(), nil, true)
@@ -221,7 +221,7 @@ func (u *upgrade) beforeClose(c *cache) {
 	}
 }
 
-// retire deletes the old records of caches, and clears each cache whose record is not
+// retire deletes the old hashes of caches, and clears each cache whose record is not
 // the one that was imported. The prover passes d, to get past the log's circuit breaker.
 // Only with waits does retire wait for the other shards, and report failures.
 func (u *upgrade) retire(caches []*cache, d *direct, waits bool) error {
@@ -230,7 +230,7 @@ func (u *upgrade) retire(caches []*cache, d *direct, waits bool) error {
 	var own, others []*op
 	settled := make(chan error, len(caches))
 	for _, c := range caches {
-		o := &op{script: retireScript, key: c.oldRecord(), request: []byte{}, deadline: clock.Now().Add(s.prover.direct.timeout)}
+		o := &op{script: retireScript, key: c.oldHash(), request: []byte{}, deadline: clock.Now().Add(s.prover.direct.timeout)}
 		if o.handler = (retirement{u, c, settled}); d != nil && s.shards.lane(o.key) == s.log {
 			own = append(own, o)
 		} else {
@@ -257,7 +257,7 @@ func (u *upgrade) retire(caches []*cache, d *direct, waits bool) error {
 	return failure
 }
 
-// A retirement handles the deletion of one cache's old record. Even a late reply counts.
+// A retirement handles the deletion of one cache's old hash. Even a late reply counts.
 type retirement struct {
 	upgrade *upgrade
 	cache   *cache

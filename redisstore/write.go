@@ -40,8 +40,8 @@ func (s *Store) postpone(inv coherence.Invalidation) {
 	s.janitor.hurry()
 }
 
-// logged reports whether the log has all of left, which deliver returned, so that only entries' shards lack it.
-func logged(left coherence.Invalidation) bool {
+// logHasAll reports whether the log has all of left, which deliver returned, so that only entries' shards lack it.
+func logHasAll(left coherence.Invalidation) bool {
 	return len(left.Tags) == 0 && !slices.ContainsFunc(left.Keys, func(key coherence.Key) bool { return key.Version != coherence.EveryVersion })
 }
 
@@ -74,12 +74,12 @@ func (s *Store) deliverStep(inv coherence.Invalidation, deadline clock.Instant) 
 			return nil, err
 		}
 		// Entries go before the record, or its readers would fetch them again.
-		logged, sharded := inv, s.sharded.Load()
+		record, sharded := inv, s.sharded.Load()
 		var shardErr error
 		if sharded {
-			logged.Keys, unvoided, shardErr = s.void(inv, deadline.Add(-deadline.Sub(clock.Now())/4))
+			record.Keys, unvoided, shardErr = s.void(inv, deadline.Add(-deadline.Sub(clock.Now())/4))
 		}
-		links, err := s.append(logged, !sharded, deadline)
+		links, err := s.append(record, !sharded, deadline)
 		if err == nil {
 			err = s.awaitApplied(links, deadline)
 		}

@@ -114,7 +114,7 @@ func (v *View) Postpone(inv Invalidation) (collapsed bool) {
 	if inv.Action == Mark { // it may not stand, and then nothing would lift it
 		inv.Action = Plain
 	}
-	v.invalidate(page{Record: Record{Invalidation: inv}}, clock.Now())
+	v.invalidate(item{Record: Record{Invalidation: inv}}, clock.Now())
 	return collapsed
 }
 

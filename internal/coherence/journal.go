@@ -21,15 +21,15 @@ const (
 type journal struct {
 	limit int // of bytes
 	bytes int
-	pages []page       // oldest first
-	notes map[Tag]note // the last invalidation of each tag in pages
+	items []item       // oldest first
+	notes map[Tag]note // the last invalidation of each tag in items
 
-	base  Link // the log's record before the oldest in pages
+	base  Link // the log's record before the oldest in items
 	floor note // no forgotten invalidation is later than this
 }
 
-// A page is one remembered invalidation.
-type page struct {
+// An item is one remembered invalidation.
+type item struct {
 	Record
 	inLog bool // false if it has yet to reach the log, or the log has lost it
 	note  note
@@ -38,6 +38,7 @@ type page struct {
 type note struct {
 	position int64
 	version  int64 // of a key: the latest that is void
+	unvoided int64 // of a key: the position of the last record that voided EveryVersion
 	tick     Tick
 	at       clock.Instant
 	marked   clock.Instant // when a mark was last placed or renewed
@@ -45,29 +46,32 @@ type note struct {
 
 func (n note) latest(other note) note {
 	return note{
-		max(n.position, other.position), max(n.version, other.version),
+		max(n.position, other.position), max(n.version, other.version), max(n.unvoided, other.unvoided),
 		max(n.tick, other.tick), max(n.at, other.at), max(n.marked, other.marked),
 	}
 }
 
 // size is about what p costs in memory.
-func (p *page) size() int { return recordBytes + noteBytes*(len(p.Tags)+len(p.Keys)) + p.Size() }
+func (p *item) size() int { return recordBytes + noteBytes*(len(p.Tags)+len(p.Keys)) + p.Size() }
 
-func (j *journal) add(p page) {
+func (j *journal) add(p item) {
 	for tag, version := range p.Stamped() {
 		n := p.note
-		if n.version = version; p.Action == Mark {
+		if n.version = version; version == EveryVersion { // which must not carry over to the key's later records
+			n.version, n.unvoided = 0, n.position
+		}
+		if p.Action == Mark {
 			n.marked = n.at
 		}
 		j.notes[tag] = n.latest(j.notes[tag])
 	}
-	j.pages, j.bytes = append(j.pages, p), j.bytes+p.size()
+	j.items, j.bytes = append(j.items, p), j.bytes+p.size()
 }
 
 // trim forgets what is too old at now, or does not fit.
 func (j *journal) trim(now clock.Instant) {
-	for len(j.pages) > 0 && (j.bytes > j.limit || now.Sub(j.pages[0].note.at) > journalAge) {
-		p := &j.pages[0]
+	for len(j.items) > 0 && (j.bytes > j.limit || now.Sub(j.items[0].note.at) > journalAge) {
+		p := &j.items[0]
 		for tag := range p.Stamped() {
 			if j.notes[tag].tick == p.note.tick {
 				delete(j.notes, tag)
@@ -80,14 +84,14 @@ func (j *journal) trim(now clock.Instant) {
 			j.floor = j.floor.latest(p.note)
 		}
 		j.bytes -= p.size()
-		*p, j.pages = page{}, j.pages[1:]
+		*p, j.items = item{}, j.items[1:]
 	}
 }
 
 // has reports whether the log, as it was applied, went through link.
 func (j *journal) has(link Link) bool {
-	for i := range slices.Backward(j.pages) {
-		if p := &j.pages[i]; p.inLog && p.Position <= link.Position {
+	for i := range slices.Backward(j.items) {
+		if p := &j.items[i]; p.inLog && p.Position <= link.Position {
 			return p.Link == link
 		}
 	}
@@ -95,11 +99,11 @@ func (j *journal) has(link Link) bool {
 }
 
 // after returns the log's records after position.
-func (j *journal) after(position int64) (pages []*page) {
-	for i := range j.pages {
-		if p := &j.pages[i]; p.inLog && p.Position > position {
-			pages = append(pages, p)
+func (j *journal) after(position int64) (items []*item) {
+	for i := range j.items {
+		if p := &j.items[i]; p.inLog && p.Position > position {
+			items = append(items, p)
 		}
 	}
-	return pages
+	return items
 }

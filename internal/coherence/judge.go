@@ -46,7 +46,7 @@ func (v *View) forgotten(e Stored) bool {
 		return false
 	}
 	n := v.journal.notes[e.Key]
-	return e.Position < n.position && e.Version <= n.version
+	return e.Position < n.unvoided || e.Position < n.position && e.Version <= n.version
 }
 
 // Stamp returns the position of the last known invalidation of the whole cache or any of

@@ -70,7 +70,7 @@ func (v *View) applyOne(r *Record) bool {
 	if r.Prev != v.applied || v.Epoch() == 0 {
 		return false
 	}
-	v.invalidate(page{Record: *r, inLog: true}, r.At)
+	v.invalidate(item{Record: *r, inLog: true}, r.At)
 	v.moveTo(r.Link)
 	return true
 }
@@ -111,7 +111,7 @@ func (v *View) Join(s Start) {
 		j.floor.position, j.floor.at = j.base.Position, baseAt
 	}
 	for _, r := range s.History {
-		j.add(page{Record: r, inLog: true, note: note{position: r.Position, tick: Next(), at: r.At}})
+		j.add(item{Record: r, inLog: true, note: note{position: r.Position, tick: Next(), at: r.At}})
 	}
 	v.journal, v.least = j, 0
 	v.setMarks(s.Marks)
@@ -157,6 +157,6 @@ func (v *View) Rewind(fork Link, marks []Marking) (lost []Record) {
 	for tag := range changed {
 		inv.Tags = append(inv.Tags, tag)
 	}
-	v.invalidate(page{Record: Record{Invalidation: inv}}, clock.Now())
+	v.invalidate(item{Record: Record{Invalidation: inv}}, clock.Now())
 	return lost
 }

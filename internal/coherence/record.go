@@ -25,7 +25,8 @@ type Key struct {
 	Version int64
 }
 
-// EveryVersion is later than the version of any entry.
+// EveryVersion is later than the version of any entry. A key is logged with it when
+// its shard did not answer, and keeps it in the backlog to say that the log has it.
 const EveryVersion int64 = 1<<53 - 1
 
 // An Action says what an invalidation does beside invalidating. Its values are

@@ -98,7 +98,7 @@ func (v *View) Unwatch(w *Watch) {
 func (v *View) Invalidate(inv Invalidation) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.invalidate(page{Record: Record{Invalidation: inv}}, clock.Now())
+	v.invalidate(item{Record: Record{Invalidation: inv}}, clock.Now())
 }
 
 // invalidate gives p all its effects on this instance. v.mu is held.
@@ -106,7 +106,7 @@ func (v *View) Invalidate(inv Invalidation) {
 // A load that begins after p's tick counts as having seen p. So whatever p
 // invalidates must be unreadable before the tick is drawn: otherwise the load
 // could still read it, and its result would be built on a void entry.
-func (v *View) invalidate(p page, at clock.Instant) {
+func (v *View) invalidate(p item, at clock.Instant) {
 	v.notify(&p.Record)
 	var held Cells
 	for tag := range p.Stamped() {

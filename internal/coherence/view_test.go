@@ -60,6 +60,23 @@ func TestEntryThatTheJournalNames(t *testing.T) {
 	}
 }
 
+func TestDeleteThatMissedItsShardDoesNotVoidALaterSet(t *testing.T) {
+	view, watch, s := joined(noWatcher{})
+	void := func(version int64) int64 {
+		r := s.append(coherence.Invalidation{Cache: cacheName, Keys: []coherence.Key{{ID: "k", Version: version}}}, 0)
+		view.Apply([]coherence.Record{r})
+		return r.Position
+	}
+	deleted := void(coherence.EveryVersion)
+	void(59) // the Set of version 60
+	for position, want := range map[int64]bool{deleted - 1: false, deleted: true} {
+		stored := coherence.Stored{Epoch: 100, Key: watch.AnyKey.Key("k"), Version: 60, Position: position, Clear: watch.Clear}
+		if got := view.Judge(stored).Valid; got != want {
+			t.Errorf("loaded at %d, with the delete at %d: valid = %v", position, deleted, got)
+		}
+	}
+}
+
 // A dropFunc is a watcher that acts on each key's drop.
 type dropFunc func()
 

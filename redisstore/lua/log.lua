@@ -112,6 +112,7 @@ local function split(text)
 end
 
 -- The first two bits of a tag are its kind: a user's, a Clear, a key, or any key of a cache.
+-- The second and the fourth have one tag for each cache, and their stamps are in HEAD_KEY.
 local function isInHead(tag) return byte(tag) % 128 >= 64 end
 
 -- stampTags stamps the tags of a record, and places or lifts the marks of tx on them.
