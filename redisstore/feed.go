@@ -20,8 +20,8 @@ const (
 
 	// Each read costs Redis about the same however many records it brings. So an
 	// instance leaves this long between reads for each other instance, and the
-	// whole fleet makes at most 20,000 a second however busy the log is.
-	pacePerInstance = 50 * time.Microsecond
+	// whole fleet makes at most 10,000 a second however busy the log is.
+	pacePerInstance = 100 * time.Microsecond
 
 	// leastPace is the shortest pause that is worth a timer.
 	leastPace = 300 * time.Microsecond
