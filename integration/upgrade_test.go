@@ -30,7 +30,7 @@ func TestUpgradeFromFormat1(t *testing.T) {
 	}
 }
 
-// replicaCaches are the caches of testdata/replica.
+// replicaCaches are the caches of testdata/replica whose entries outlast the upgrade.
 var replicaCaches = []string{"shops", "json", "custom", "pointer", "text", "large", "pages"}
 
 func (r releases) entriesStay(d deployment) {
@@ -52,9 +52,13 @@ func (r releases) entriesStay(d deployment) {
 	}
 	old.do("tag", "text", "plain") // in format 1, this reaches no other cache
 	old.wantCurrent("text", "plain")
+	old.wantCurrent("methods", "plain")
 	old.exit()
 
 	first := d.start(r.current)
+	if first.wantCurrent("methods", "plain") != 1 {
+		d.t.Error("it served what a type's JSON methods wrote, which may differ from the loader's value")
+	}
 	for _, cache := range replicaCaches {
 		first.wantCached(cache, append(live, "set", "reloaded")...)
 	}

@@ -27,7 +27,7 @@ func StartShard(tb testing.TB) *Server {
 }
 
 // StartShardReplica starts a replica of a server from [StartShard], and waits
-// until Cluster clients are told of it.
+// until Cluster clients are told of it. It empties the server.
 func (s *Server) StartShardReplica() *Server {
 	s.tb.Helper()
 	replica := StartReal(s.tb, "--cluster-enabled", "yes")
@@ -36,6 +36,7 @@ func (s *Server) StartShardReplica() *Server {
 	Await(s.tb, "the replica to meet its master", func() bool { return strings.Contains(replica.peers(), id) })
 	replica.Do("CLUSTER", "REPLICATE", id)
 	replica.CatchUp(s)
+	s.Do("FLUSHALL") // a replica is listed only once something has been sent to it
 	id = replica.id()
 	Await(s.tb, "the master to list its replica", func() bool {
 		return strings.Contains(fmt.Sprint(s.Do("CLUSTER", "SLOTS")), id) && replica.clusterUp()

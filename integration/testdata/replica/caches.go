@@ -43,7 +43,8 @@ func exists(key string, version int) bool { return version > 0 || !strings.HasPr
 
 var kinds = map[string]func(name string) cache{
 	"shops":   rowsOf(nil, shopAt),
-	"json":    rowsOf(layered.JSON[Shop](), shopAt),
+	"json":    rowsOf(layered.JSON[Notice](), noticeAt),
+	"methods": rowsOf(layered.JSON[Shop](), shopAt), // big.Int has JSON methods
 	"custom":  rowsOf[Shop](ownCodec{}, shopAt),
 	"pointer": rowsOf(nil, func(key string, version int) *Shop { return new(shopAt(key, version)) }),
 	"text":    rowsOf(nil, func(key string, version int) string { return fmt.Sprint(key, "\xff", version) }),
@@ -78,6 +79,18 @@ func shopAt(key string, version int) Shop {
 		Extra: map[string]any{"open": true, "hours": []any{7.5, "late", nil}}, Logo: []byte{0, 255},
 		Annexes: []Shop{{ID: 1 << 40}},
 	}
+}
+
+type Notice struct {
+	Text   string `json:"text"`
+	Posted time.Time
+	Server netip.Addr
+	Counts map[string]int
+}
+
+func noticeAt(key string, version int) Notice {
+	shop := shopAt(key, version)
+	return Notice{shop.Name, shop.Opened, shop.Server, map[string]int{"version": version}}
 }
 
 type ownCodec struct{}
