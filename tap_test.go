@@ -34,7 +34,11 @@ type hold struct {
 // tapped returns a store whose client has a tap.
 func (f *fleet) tapped() (*tap, layered.Store) {
 	client, p := f.client(), &tap{t: f.t}
-	client.AddHook(p)
+	if cluster, ok := client.(*redis.ClusterClient); ok { // a store sends most commands straight to a master
+		cluster.OnNewNode(func(node *redis.Client) { node.AddHook(p) })
+	} else {
+		client.AddHook(p)
+	}
 	return p, f.storeOn(client)
 }
 
