@@ -27,8 +27,8 @@ const (
 	soakValueBytes = 2 << 10
 	soakKeys       = 10 * soakLocalBytes / soakValueBytes
 	// soakConstant is the heap allowed beside L1: connections, the proxies'
-	// buffers, and each instance's memory of recent invalidations.
-	soakConstant = 24 << 20
+	// buffers, and each instance's 16 MiB of the recent log.
+	soakConstant = 48 << 20
 	// soakStoreKeys is how many keys Redis may hold beside the entries.
 	soakStoreKeys = 8
 )
