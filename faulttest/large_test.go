@@ -33,11 +33,11 @@ func sized[T any](small, large T) T {
 // slim leaves room for hundreds of caches in one process.
 func slim(c *config) { c.cache.LocalBytes = 4 << 20 }
 
-func startFleet(t *testing.T, n int, db *database, client func(testing.TB) *redis.Client, edits ...func(*config)) []*instance {
+func startFleet(t *testing.T, n int, db *database, client func(testing.TB) *redis.Client) []*instance {
 	t.Helper()
 	fleet := make([]*instance, n)
 	for i := range fleet {
-		fleet[i] = launch(t, db, client(t), append(edits, slim)...)
+		fleet[i] = launch(t, db, client(t), slim)
 	}
 	for _, in := range fleet {
 		in.awaitUp()
