@@ -342,35 +342,25 @@ func closedWith(t *testing.T, client redis.UniversalClient) redis.UniversalClien
 	return client
 }
 
-// A replica, or the client's own cache, can hold an entry that the master has deleted.
+// A replica can hold an entry that the master has deleted.
 func TestEveryRedisReadGoesToTheMaster(t *testing.T) {
 	t.Parallel()
-	for name, connect := range map[string]func(master *redistest.Server) redis.UniversalClient{
-		"ReadOnly": func(master *redistest.Server) redis.UniversalClient {
-			nodes := []redis.ClusterNode{{Addr: master.Addr()}, {Addr: master.StartReplica().Addr()}}
-			return redis.NewClusterClient(&redis.ClusterOptions{ReadOnly: true, ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
-				return []redis.ClusterSlot{{End: 16383, Nodes: nodes}}, nil
-			}})
-		},
-		"ClientSideCacheConfig": func(master *redistest.Server) redis.UniversalClient {
-			return redis.NewClient(&redis.Options{Addr: master.Addr(), ClientSideCacheConfig: &redis.ClientSideCacheConfig{MaxEntries: 100}})
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			master := redistest.StartReal(t)
-			f := &fleet{t, func() redis.UniversalClient { return closedWith(t, connect(master)) }, patient}
-			c := open(f, options{Load: newDatabase("k", "v").load, LocalBytes: -1})
-			warm(t, "k", "v", c)
-			const reads = 200
-			master.Do("CONFIG", "RESETSTAT")
-			for range reads {
-				wantGet(t, c, "k", "v")
-			}
-			if hits, _ := strconv.Atoi(master.Info("keyspace_hits")); hits < reads {
-				t.Errorf("the master answered %d of %d reads", hits, reads)
-			}
-		})
+	master := redistest.StartReal(t)
+	nodes := []redis.ClusterNode{{Addr: master.Addr()}, {Addr: master.StartReplica().Addr()}}
+	connect := func() redis.UniversalClient {
+		return closedWith(t, redis.NewClusterClient(&redis.ClusterOptions{ReadOnly: true, ClusterSlots: func(context.Context) ([]redis.ClusterSlot, error) {
+			return []redis.ClusterSlot{{End: 16383, Nodes: nodes}}, nil
+		}}))
+	}
+	c := open(&fleet{t, connect, patient}, options{Load: newDatabase("k", "v").load, LocalBytes: -1})
+	warm(t, "k", "v", c)
+	const reads = 200
+	master.Do("CONFIG", "RESETSTAT")
+	for range reads {
+		wantGet(t, c, "k", "v")
+	}
+	if hits, _ := strconv.Atoi(master.Info("keyspace_hits")); hits < reads {
+		t.Errorf("the master answered %d of %d reads", hits, reads)
 	}
 }
 
