@@ -4,6 +4,8 @@ import (
 	"context"
 	"flag"
 	"os"
+	"runtime/debug"
+	"slices"
 	"testing"
 
 	"github.com/redis/go-redis/v9"
@@ -21,7 +23,11 @@ func TestMain(m *testing.M) {
 	}
 	// These tests mostly wait, so run more of them at once than there are
 	// cores. A -parallel on the command line is parsed later and wins.
-	if err := flag.Set("test.parallel", "56"); err != nil {
+	parallel := "56"
+	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		parallel = "16" // or the process stalls for long enough to take Redis for down
+	}
+	if err := flag.Set("test.parallel", parallel); err != nil {
 		panic(err)
 	}
 	m.Run()
