@@ -355,12 +355,12 @@ func TestEveryRedisReadGoesToTheMaster(t *testing.T) {
 	c := open(&fleet{t, connect, patient}, options{Load: newDatabase("k", "v").load, LocalBytes: -1})
 	warm(t, "k", "v", c)
 	const reads = 200
-	master.Do("CONFIG", "RESETSTAT")
+	before, _ := strconv.Atoi(master.Info("keyspace_hits"))
 	for range reads {
 		wantGet(t, c, "k", "v")
 	}
-	if hits, _ := strconv.Atoi(master.Info("keyspace_hits")); hits < reads {
-		t.Errorf("the master answered %d of %d reads", hits, reads)
+	if after, _ := strconv.Atoi(master.Info("keyspace_hits")); after-before < reads {
+		t.Errorf("the master answered %d of %d reads", after-before, reads)
 	}
 }
 
