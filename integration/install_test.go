@@ -89,8 +89,8 @@ func serveZip(t *testing.T, repo string) (folder string) {
 }
 
 func TestANewUserFollowsTheREADME(t *testing.T) {
-	repo, err := filepath.Abs("..")
-	orFail(t, err)
+	repo := t.TempDir()
+	shell(t, "..", `git clone -q . "$REPO"`, "REPO="+repo) // modzip cannot read a git worktree
 	readme, err := os.ReadFile("../README.md")
 	orFail(t, err)
 	_, install, _ := strings.Cut(string(readme), "## Install")
