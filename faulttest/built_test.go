@@ -60,3 +60,38 @@ func TestKeyStampsOutliveTheLogAndTheirTable(t *testing.T) {
 	evict(t, p.server, keyStamps)
 	p.newcomer().derive("built").wantCurrent("evicted")
 }
+
+// The writer leaves as Redis loses its delete. Only Redis holds the built entry.
+func TestLostDeleteReachesABuiltEntryAfterItsWriterLeft(t *testing.T) {
+	t.Parallel()
+	for name, beforeSnapshot := range map[string]func(pair){
+		"stamps kept":    func(pair) {},
+		"stamps evicted": func(p pair) { evict(p.near.t, p.server, keyStamps) },
+		"stamps evicted and begun again": func(p pair) {
+			evict(p.near.t, p.server, keyStamps)
+			p.near.rewrite("other")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			p := startPair(t)
+			built := p.far.derive("built", func(c *config) { c.cache.LocalBytes = -1 })
+			p.near.rewrite("k")
+			awaitProofs(p.far)
+			built.wantCurrent("k")
+			built.awaitFills()
+			beforeSnapshot(p)
+			p.server.Snapshot()
+			p.near.rewrite("k")
+			awaitProofs(p.far)
+
+			p.server.Restart()
+			must(t, p.near.store.Close())
+			built.wantCurrent("k")
+			awaitProofs(p.far)
+			p.far.awaitUp()
+			built.wantCurrent("k")
+			p.newcomer().derive("built").wantCurrent("k")
+		})
+	}
+}
