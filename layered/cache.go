@@ -66,10 +66,28 @@ type Cache[K comparable, V any] struct {
 
 // New returns a cache, or an error that names the option or type at fault.
 // Call [Cache.Close] when done with it.
-func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
-	c := new(Cache[K, V])
-	if err := c.init(opts); err != nil {
+func New[K comparable, V any](opts Options[K, V]) (c *Cache[K, V], err error) {
+	switch err = opts.validate(); {
+	case err != nil:
+	case opts.Group == nil:
+		c, err = open(opts, nil)
+	default:
+		err = opts.Group.join(opts.Name, func() (member, error) {
+			c, err = open(opts, opts.Group.view)
+			return c, err
+		})
+	}
+	if err != nil {
 		return nil, wrap(opts.Name, err)
+	}
+	return c, nil
+}
+
+// open makes and starts a cache with valid options. If it has no store, it shares soloView unless that is nil.
+func open[K comparable, V any](opts Options[K, V], soloView *coherence.View) (*Cache[K, V], error) {
+	c := new(Cache[K, V])
+	if err := c.init(opts.withDefaults(), soloView); err != nil {
+		return nil, err
 	}
 	c.workers.Go(c.sweep)
 	if c.timing.Lease > 0 {
@@ -81,11 +99,7 @@ func New[K comparable, V any](opts Options[K, V]) (*Cache[K, V], error) {
 	return c, nil
 }
 
-func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
-	if err := opts.validate(); err != nil {
-		return err
-	}
-	opts = opts.withDefaults()
+func (c *Cache[K, V]) init(opts Options[K, V], soloView *coherence.View) (err error) {
 	if c.keys, err = keycodec.New[K](); err != nil {
 		return err
 	}
@@ -110,7 +124,7 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	c.background = make(chan struct{}, max(1, opts.MaxLoads/backgroundShare))
 	c.closed = sync.OnceValue(c.close)
 
-	if c.tier, err = c.openTier(); err != nil {
+	if c.tier, err = c.openTier(soloView); err != nil {
 		return err
 	}
 	c.timing = c.tier.Timing()
@@ -118,7 +132,7 @@ func (c *Cache[K, V]) init(opts Options[K, V]) (err error) {
 	return nil
 }
 
-func (c *Cache[K, V]) openTier() (tier.Tier, error) {
+func (c *Cache[K, V]) openTier(soloView *coherence.View) (tier.Tier, error) {
 	cfg := tier.Config{
 		Name:         c.opts.Name,
 		Fingerprint:  c.keeper.Fingerprint ^ c.shape,
@@ -135,7 +149,7 @@ func (c *Cache[K, V]) openTier() (tier.Tier, error) {
 		cfg.Former = cfg.Fingerprint
 	}
 	if c.opts.Store == nil {
-		return tier.NewSolo(cfg), nil
+		return tier.NewSolo(cfg, soloView), nil
 	}
 	return c.opts.Store.Open(cfg)
 }
@@ -175,6 +189,9 @@ func (c *Cache[K, V]) close() error {
 	wait.Until(c.timing.Write, func() bool { return c.writing.Load() == 0 })
 	wait.AtMost(time.Second, &c.workers) // Bloom.Keys may ignore its context
 	c.view.Unwatch(c.watch)
+	if g := c.opts.Group; g != nil {
+		defer g.leave(c.opts.Name)
+	}
 	return c.unavailable(c.tier.Close())
 }
 

@@ -24,7 +24,7 @@ const (
 // LoadMany. With any other context it does nothing.
 func AddTags(ctx context.Context, tags ...string) {
 	if call := scopeOf(ctx).call; call != nil {
-		call.depend(func(d *dependencies) { d.addAll(d.view.Cells(coherence.UserTags(tags))) })
+		call.depend(func(d *dependencies) { d.addAll(d.view.Cells(coherence.UserTags(readTags(tags)))) })
 	}
 }
 

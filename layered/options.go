@@ -20,6 +20,10 @@ type Options[K comparable, V any] struct {
 	// Store is the shared tier. Without one, the cache lives in this process alone.
 	Store Store
 
+	// Group, if set, gives the cache its store, and a share of the group's memory and
+	// loader slots. Store must then be unset, and LocalBytes can only turn L1 off.
+	Group *Group
+
 	// TTL is the longest that an entry is fresh, unless TTLFunc says otherwise.
 	TTL time.Duration
 
@@ -95,7 +99,8 @@ type Options[K comparable, V any] struct {
 
 	// MaxLoads is how many loaders run at once. Up to 10,000 more keys wait, and
 	// the rest get [ErrOverloaded]. A loader that reads its own cache, or one that
-	// reads its own in turn, lends its slot while it waits. The default is 32.
+	// reads its own in turn, lends its slot while it waits. The default is 32. In a
+	// Group it is a further limit for this cache, and by default there is none.
 	MaxLoads int
 
 	// Codec encodes values. The default keeps their whole structure.
@@ -124,6 +129,10 @@ func (o Options[K, V]) validate() error {
 		return fmt.Errorf("Options.TTL is required and must be positive, not %v", o.TTL)
 	case isNilPointer(reflect.ValueOf(o.Store)):
 		return fmt.Errorf("Options.Store is a nil %T; leave it unset for a cache without a store", o.Store)
+	case o.Group != nil && o.Store != nil:
+		return errors.New("Options.Store cannot go with Options.Group, which has the store")
+	case o.Group != nil && o.LocalBytes > 0:
+		return errors.New("Options.LocalBytes cannot go with Options.Group, whose caches share GroupOptions.LocalBytes; only a negative value can, to turn L1 off")
 	case isNilPointer(reflect.ValueOf(o.Codec)):
 		return fmt.Errorf("Options.Codec is a nil %T", o.Codec)
 	case !(o.Jitter < 1): // NaN too
@@ -157,6 +166,10 @@ func notNegative[N int | time.Duration](option string, n N) error {
 }
 
 func (o Options[K, V]) withDefaults() Options[K, V] {
+	if g := o.Group; g != nil {
+		o.Store, o.Logger = g.opts.Store, cmp.Or(o.Logger, g.opts.Logger)
+		o.LocalBytes, o.MaxLoads = cmp.Or(o.LocalBytes, g.opts.LocalBytes), min(cmp.Or(o.MaxLoads, g.opts.MaxLoads), g.opts.MaxLoads)
+	}
 	o.Jitter = max(cmp.Or(o.Jitter, 0.1), 0)
 	o.NotFoundTTL = cmp.Or(o.NotFoundTTL, min(o.TTL, time.Minute))
 	o.StaleWhileRevalidate = min(o.StaleWhileRevalidate, forever)

@@ -56,7 +56,7 @@ func (c *Cache[K, V]) tagsOf(key K, value V) []coherence.Tag {
 	if c.opts.Tags == nil {
 		return nil
 	}
-	return coherence.UserTags(c.opts.Tags(key, value))
+	return coherence.UserTags(readTags(c.opts.Tags(key, value)))
 }
 
 // keep copies and encodes a value. One that is too large, or would not come back

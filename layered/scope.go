@@ -29,6 +29,10 @@ func Untracked(ctx context.Context) context.Context {
 	return sc.attach(ctx)
 }
 
+// Tracks reports whether ctx is that of a running loader or cached handler, and not
+// [Untracked]. A library that calls [AddTags] for its users can skip its work otherwise.
+func Tracks(ctx context.Context) bool { return scopeOf(ctx).tracks() }
+
 // Carry returns an [Options].LoadContext that gives loaders the caller's values for
 // these keys, and no others. It copies them before the read returns, so a load that
 // outlives its caller never touches a context that a framework has reused.

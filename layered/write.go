@@ -34,7 +34,7 @@ func (c *Cache[K, V]) Delete(ctx context.Context, keys ...K) error {
 // InvalidateTags is [Cache.Delete] for every entry that has one of tags, in every
 // cache of the store. It costs the same however many there are.
 func (c *Cache[K, V]) InvalidateTags(ctx context.Context, tags ...string) error {
-	return c.write(ctx, coherence.Invalidation{Tags: coherence.UserTags(tags)})
+	return c.write(ctx, coherence.Invalidation{Tags: writtenTags(tags)})
 }
 
 // Clear is [Cache.Delete] for every entry of this cache. It costs the same however many there are.

@@ -24,10 +24,18 @@ type Solo struct {
 	stamps atomic.Int64
 }
 
-// NewSolo returns the Tier of a cache without a store.
-func NewSolo(cfg Config) *Solo {
+// NewSoloView returns a view for caches without a store. Those that share one share their tags.
+func NewSoloView() *coherence.View {
 	view := coherence.NewView(soloJournalBytes)
 	view.Trust(clock.Never)
+	return view
+}
+
+// NewSolo returns the Tier of a cache without a store. With a nil view it makes its own.
+func NewSolo(cfg Config, view *coherence.View) *Solo {
+	if view == nil {
+		view = NewSoloView()
+	}
 	return &Solo{cfg: cfg, view: view, anyKey: cfg.Attach(view).AnyKey}
 }
 
