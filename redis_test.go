@@ -33,11 +33,14 @@ func newSingle(t *testing.T) (*fleet, *redis.Client) {
 	return &fleet{t, func() redis.UniversalClient { return server.Client(t) }, patient}, server.Client(t)
 }
 
-// trips counts a client's round trips that name an entry.
+// trips counts a client's round trips that name an entry. It leaves out those that find
+// a script unknown, which Kvrocks does once for each of its workers.
 type trips struct{ atomic.Int64 }
 
 func (n *trips) count(cmds ...redis.Cmder) {
-	if slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return strings.Contains(cmd.String(), "lc:test:key") }) {
+	namesEntry := func(cmd redis.Cmder) bool { return strings.Contains(cmd.String(), "lc:test:key") }
+	lacksScript := func(cmd redis.Cmder) bool { return cmd.Err() != nil && redis.HasErrorPrefix(cmd.Err(), "NOSCRIPT") }
+	if slices.ContainsFunc(cmds, namesEntry) && !slices.ContainsFunc(cmds, lacksScript) {
 		n.Add(1)
 	}
 }
@@ -48,14 +51,14 @@ func (n *trips) DialHook(next redis.DialHook) redis.DialHook {
 
 func (n *trips) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, cmd redis.Cmder) error {
-		n.count(cmd)
+		defer n.count(cmd)
 		return next(ctx, cmd)
 	}
 }
 
 func (n *trips) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, cmds []redis.Cmder) error {
-		n.count(cmds...)
+		defer n.count(cmds...)
 		return next(ctx, cmds)
 	}
 }
@@ -71,7 +74,7 @@ func TestRoundTrips(t *testing.T) {
 	client := f.client()
 	client.AddHook(&n)
 	c := open(f, options{Store: f.storeOn(client), LoadMany: db.loadMany, Tags: tagByKey, LocalBytes: -1})
-	wantGet(t, c, "key100", "v") // loads the scripts
+	wantGet(t, c, "key100", "v")
 	awaitFills(t, c)
 	n.Store(0)
 
