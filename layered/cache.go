@@ -15,6 +15,7 @@ import (
 	"example.com/layercache/internal/flight"
 	"example.com/layercache/internal/keycodec"
 	"example.com/layercache/internal/slots"
+	"example.com/layercache/internal/tally"
 	"example.com/layercache/internal/tier"
 	"example.com/layercache/internal/values"
 	"example.com/layercache/internal/wait"
@@ -46,7 +47,7 @@ type Cache[K comparable, V any] struct {
 
 	gets, peeks singleflight.Group
 	flights     flight.Table[*miss[K, V]]
-	slots       *slots.Pool
+	slots       *slots.Queue
 	window      window[K, V]
 	pauses      *localcache.Cache[K, pause]
 	background  chan struct{} // one token per read that no caller waits for
@@ -59,6 +60,12 @@ type Cache[K comparable, V any] struct {
 	flushed wait.Signal
 	workers sync.WaitGroup
 	closed  func() error
+
+	power    power
+	observer Observer
+	audience audience[K]
+	changes  changes
+	hot      tally.Top[K]
 
 	counters                  counters
 	warnInexact, warnStrayKey sync.Once
@@ -74,7 +81,7 @@ func New[K comparable, V any](opts Options[K, V]) (c *Cache[K, V], err error) {
 	default:
 		err = opts.Group.join(opts.Name, func() (member, error) {
 			c, err = open(opts, opts.Group.view)
-			return c, err
+			return byText[K, V]{c}, err
 		})
 	}
 	if err != nil {
@@ -106,9 +113,6 @@ func (c *Cache[K, V]) init(opts Options[K, V], soloView *coherence.View) (err er
 	if c.keeper, err = values.NewKeeper(values.Config[V]{Codec: opts.Codec, Clone: opts.Clone, Stored: opts.Store != nil}); err != nil {
 		return err
 	}
-	if c.local, err = localcache.New[K, entry[V]](opts.LocalBytes); err != nil {
-		return err
-	}
 	if c.pauses, err = localcache.New[K, pause](pauseBytes); err != nil {
 		return err
 	}
@@ -120,15 +124,35 @@ func (c *Cache[K, V]) init(opts Options[K, V], soloView *coherence.View) (err er
 	if c.errs.absent = mention(ErrNotFound, opts.Name); opts.NotFound != nil {
 		c.errs.absent = fmt.Errorf("%w: %w", c.errs.absent, opts.NotFound)
 	}
-	c.slots = slots.New(opts.MaxLoads, maxQueued, opts.LoadTimeout)
+	if err := c.takeShare(); err != nil {
+		return err
+	}
 	c.background = make(chan struct{}, max(1, opts.MaxLoads/backgroundShare))
 	c.closed = sync.OnceValue(c.close)
 
 	if c.tier, err = c.openTier(soloView); err != nil {
+		c.slots.Close()
+		c.local.Close()
 		return err
 	}
 	c.timing = c.tier.Timing()
 	c.ctx, c.stop = context.WithCancel(context.Background())
+	return nil
+}
+
+// takeShare gives the cache its L1 and its loader slots: its own, or a share of its group's.
+func (c *Cache[K, V]) takeShare() (err error) {
+	var pool *slots.Pool
+	g := c.opts.Group
+	if g != nil {
+		pool, c.observer = g.slots, g.opts.Observer
+	}
+	if g != nil && c.opts.LocalBytes > noL1 {
+		c.local = localcache.NewIn[K, entry[V]](g.memory)
+	} else if c.local, err = localcache.New[K, entry[V]](c.opts.LocalBytes); err != nil {
+		return err
+	}
+	c.slots = slots.New(pool, c.opts.MaxLoads, maxQueued, c.opts.LoadTimeout)
 	return nil
 }
 
@@ -154,14 +178,15 @@ func (c *Cache[K, V]) openTier(soloView *coherence.View) (tier.Tier, error) {
 	return c.opts.Store.Open(cfg)
 }
 
-// sweep frees entries that can no longer be served: now and then, and after a flush.
+// sweep frees entries that can no longer be served: now and then, and after a flush. An
+// expired one stays for one more round, so that a reload has something to compare with.
 func (c *Cache[K, V]) sweep() {
 	const shortest, longest = time.Second, time.Minute
-	for wait.Sleep(c.ctx, min(max(c.opts.TTL, shortest), longest), c.flushed.C()) {
+	for round := min(max(c.opts.TTL, shortest), longest); wait.Sleep(c.ctx, round, c.flushed.C()); {
 		// The view signals a flush before it voids the entries, with its lock held. This call waits for that lock.
 		c.view.Applied()
 		now := clock.Now()
-		c.local.DeleteFunc(func(_ K, e *entry[V]) bool { return now >= e.keep || !c.current(e) })
+		c.local.DeleteFunc(func(_ K, e *entry[V]) bool { return now.Sub(e.keep) >= round || !c.current(e) })
 		c.pauses.DeleteFunc(func(_ K, p *pause) bool { return p.forgotten(now) })
 		wait.Sleep(c.ctx, shortest, nil)
 	}

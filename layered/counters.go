@@ -67,14 +67,10 @@ func (c *Cache[K, V]) countFill(m *miss[K, V], stored bool, err error) {
 // Stats returns the cache's statistics. It is cheap enough to call on every scrape.
 func (c *Cache[K, V]) Stats() Stats {
 	n, local, health := &c.counters, c.local.Stats(), c.tier.Health()
-	reads := func(o outcome) uint64 { return n.reads[o].Load() }
 	_, queued := c.slots.Usage()
 	s := Stats{
-		Name: c.opts.Name,
-		Reads: ReadStats{
-			L1: reads(fromL1), L2: reads(fromL2), Loaded: reads(loaded), Coalesced: reads(coalesced),
-			Absent: reads(absent), Rejected: reads(rejected), Stale: reads(stale), Missed: reads(missed), Failed: reads(failed),
-		},
+		Name:  c.opts.Name,
+		Reads: readStats(func(o outcome) uint64 { return n.reads[o].Load() }),
 		Loads: LoadStats{
 			OK: n.loadsOK.Load(), Absent: n.loadsAbsent.Load(), Failed: n.loadsFailed.Load(),
 			TimedOut: n.loadsTimedOut.Load(), Shed: n.shed.Load(),
@@ -86,9 +82,11 @@ func (c *Cache[K, V]) Stats() Stats {
 		Local: LocalStats{
 			Entries: local.Entries, Bytes: local.Bytes, Evictions: local.Evictions, KeyLocks: c.flights.Len(),
 		},
-		CodecErrors: n.codecErrors.Load(),
-		Oversized:   n.oversized.Load(),
-		BloomReady:  c.bloom.usable(c.now()) != nil,
+		CodecErrors:        n.codecErrors.Load(),
+		Oversized:          n.oversized.Load(),
+		UnannouncedChanges: c.changes.count.Load(),
+		Disabled:           c.power.off.Load(),
+		BloomReady:         c.bloom.usable(c.now()) != nil,
 	}
 	if c.opts.Store != nil {
 		s.Store = StoreStats{
@@ -97,6 +95,13 @@ func (c *Cache[K, V]) Stats() Stats {
 		}
 	}
 	return s
+}
+
+func readStats(count func(outcome) uint64) ReadStats {
+	return ReadStats{
+		L1: count(fromL1), L2: count(fromL2), Loaded: count(loaded), Coalesced: count(coalesced),
+		Absent: count(absent), Rejected: count(rejected), Stale: count(stale), Missed: count(missed), Failed: count(failed),
+	}
 }
 
 // bounds span a Redis call on loopback to a load at the default LoadTimeout.

@@ -24,7 +24,7 @@ const (
 // LoadMany. With any other context it does nothing.
 func AddTags(ctx context.Context, tags ...string) {
 	if call := scopeOf(ctx).call; call != nil {
-		call.depend(func(d *dependencies) { d.addAll(d.view.Cells(coherence.UserTags(readTags(tags)))) })
+		call.depend(func(d *dependencies) { d.addAll(d.view.NamedCells(readTags(tags))) })
 	}
 }
 
@@ -64,7 +64,11 @@ func (c *Cache[K, V]) track(call *call, key K, e *entry[V]) {
 			followed = true
 			d.add(c.clear)
 			if keys, known := d.keys[space{c.view, c.watch.AnyKey}]; keys != nil || !known {
-				d.add(c.view.Cell(tag))
+				cell := c.view.Cell(tag)
+				if _, named := cell.Name(); !named {
+					cell.SetName(c.keys.Text(key))
+				}
+				d.add(cell)
 			}
 		}
 		// An entry of a cache without a store may be built on some that the result can follow.

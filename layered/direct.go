@@ -44,10 +44,15 @@ func (c *Cache[K, V]) getManyDirectly(ctx context.Context, sc scope, keys []K, l
 		return err != nil
 	})
 
+	if len(keys) == 0 {
+		return failure
+	}
+	spec := loadSpec[K, V]{purpose: loadingDirectly, load: load, observed: c.observeRead(ctx, loadingDirectly, len(keys), keys[0])}
+	defer spec.observed.end()
 	var err error // once a call has failed, the rest are spared
 	for keys := range slices.Chunk(keys, load.batchSize()) {
 		if err == nil {
-			err = c.loadDirectly(ctx, sc, keys, load, found)
+			err = c.loadDirectly(ctx, sc, keys, &spec, found)
 		}
 		a := answer[V]{outcome: loaded}
 		if err != nil {
@@ -55,21 +60,22 @@ func (c *Cache[K, V]) getManyDirectly(ctx context.Context, sc scope, keys []K, l
 		}
 		for _, key := range keys {
 			c.record(sc, key, a)
+			spec.observed.note(a.outcome, err)
 		}
 	}
 	return cmp.Or(failure, err)
 }
 
-func (c *Cache[K, V]) loadDirectly(ctx context.Context, sc scope, keys []K, load loader[K, V], found map[K]V) error {
+func (c *Cache[K, V]) loadDirectly(ctx context.Context, sc scope, keys []K, spec *loadSpec[K, V], found map[K]V) error {
 	c.counters.running.Add(1)
 	defer c.counters.running.Add(-1)
 	began, before := clock.Now(), len(found)
-	err := c.callLoader(ctx, load, keys, func(i int, value V, p presence) {
+	err := c.callLoader(ctx, spec, keys, func(i int, value V, p presence) {
 		if p != present {
 			return
 		}
 		if found[keys[i]] = value; sc.tracks() {
-			sc.dependOn(c.view.Cells(c.tagsOf(keys[i], value)))
+			sc.dependOn(c.view.NamedCells(c.tagsOf(keys[i], value)))
 		}
 	})
 	return c.countLoad(getting, began, len(found) > before, false, err)

@@ -13,7 +13,8 @@ var (
 	ErrNotFound = errors.New("layered: not found")
 
 	// ErrUnavailable means that a write did not reach the store. This instance
-	// has dropped the old value, and keeps retrying for the others.
+	// has dropped the old value, and keeps retrying for the others. Inspect also
+	// returns it if the store does not answer.
 	ErrUnavailable = errors.New("layered: store unavailable")
 
 	// ErrOverloaded means that too many loads were waiting, and this one never ran.

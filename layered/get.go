@@ -24,7 +24,9 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, load func(context.Co
 		return c.get(ctx, key, e, at, load)
 	}
 	// The plain hit: no lock and no allocation.
-	c.counters.reads[fromL1].Inc()
+	if c.hot.Wants(c.counters.reads[fromL1].Inc()) {
+		c.hot.Sample(key)
+	}
 	switch {
 	case c.keeper.Flat:
 		return e.held.Value, nil
@@ -97,7 +99,7 @@ func (c *Cache[K, V]) nearby(key K, e *entry[V], at when, loads bool) (_ answer[
 		return c.found(e, fromL1, at.now), true
 	case loads && c.standsIn(e, at) && c.backingOff(key, e, at.now):
 		return answer[V]{entry: e, outcome: stale}, true
-	case c.bloom.rejects(key, at):
+	case c.bloom.rejects(key, at) && !c.power.off.Load():
 		return answer[V]{entry: c.rejected, outcome: rejected}, true
 	}
 	return answer[V]{}, false
@@ -105,7 +107,9 @@ func (c *Cache[K, V]) nearby(key K, e *entry[V], at when, loads bool) (_ answer[
 
 // record counts a read, and if a loader made it, adds it to that loader's dependencies.
 func (c *Cache[K, V]) record(sc scope, key K, a answer[V]) {
-	c.counters.reads[a.outcome].Inc()
+	if c.hot.Wants(c.counters.reads[a.outcome].Inc()) && a.outcome != failed {
+		c.hot.Sample(key)
+	}
 	if sc.tracks() {
 		c.track(sc.call, key, a.entry)
 	}

@@ -12,7 +12,9 @@ import (
 	"sync"
 
 	"example.com/layercache/internal/coherence"
+	"example.com/layercache/internal/slots"
 	"example.com/layercache/internal/tier"
+	"example.com/layercache/localcache"
 )
 
 // groupName is the name of a group in errors, and of its writes in the store's log.
@@ -32,6 +34,10 @@ type GroupOptions struct {
 	// slot while it waits for another cache of the group. The default is 64.
 	MaxLoads int
 
+	// Observer, if set, is told of the reads that leave L1, and of loads. The module
+	// contrib/otelcache has one for OpenTelemetry.
+	Observer Observer
+
 	// Logger is the default for the caches' [Options].Logger.
 	Logger *slog.Logger
 }
@@ -40,8 +46,10 @@ type GroupOptions struct {
 // that are operated as one. Caches join it through [Options].Group. It is safe for
 // concurrent use.
 type Group struct {
-	opts GroupOptions
-	view *coherence.View // that its caches share, if there is no store
+	opts   GroupOptions
+	memory *localcache.Budget
+	slots  *slots.Pool
+	view   *coherence.View // that its caches share, if there is no store
 
 	// writer is a cache that holds nothing and is no member. The group's own
 	// invalidations go through it, so they are marked and retried as any cache's are.
@@ -50,9 +58,8 @@ type Group struct {
 
 	mu      sync.Mutex
 	members map[string]member // nil once the group is closed
+	off     bool
 }
-
-type member interface{ Close() error }
 
 // NewGroup returns a group with no caches, or an error that names the option at
 // fault. Call [Group.Close] when done with it.
@@ -60,17 +67,23 @@ func NewGroup(opts GroupOptions) (*Group, error) {
 	if isNilPointer(reflect.ValueOf(opts.Store)) {
 		return nil, fmt.Errorf("layered: GroupOptions.Store is a nil %T; leave it unset for a group without a store", opts.Store)
 	}
+	if isNilPointer(reflect.ValueOf(opts.Observer)) {
+		return nil, fmt.Errorf("layered: GroupOptions.Observer is a nil %T", opts.Observer)
+	}
 	if err := notNegative("GroupOptions.MaxLoads", opts.MaxLoads); err != nil {
 		return nil, fmt.Errorf("layered: %w", err)
 	}
 	opts.LocalBytes, opts.MaxLoads = cmp.Or(opts.LocalBytes, 256<<20), cmp.Or(opts.MaxLoads, 64)
 
-	g := &Group{opts: opts, members: map[string]member{}}
+	g := &Group{opts: opts, slots: slots.NewShared(opts.MaxLoads), members: map[string]member{}}
 	if opts.Store == nil {
 		g.view = tier.NewSoloView()
 	}
 	g.closed = sync.OnceValue(g.close)
 	var err error
+	if g.memory, err = localcache.NewBudget(max(opts.LocalBytes, noL1)); err != nil {
+		return nil, wrap(groupName, err)
+	}
 	g.writer, err = open(Options[bool, bool]{Name: groupName, TTL: forever, Store: opts.Store, LocalBytes: -1, Logger: opts.Logger}, g.view)
 	if err != nil {
 		return nil, wrap(groupName, err)
@@ -91,6 +104,7 @@ func (g *Group) join(name string, open func() (member, error)) error {
 	m, err := open()
 	if err == nil {
 		g.members[name] = m
+		m.setGroupEnabled(!g.off)
 	}
 	return err
 }
@@ -109,13 +123,46 @@ func (g *Group) InvalidateTags(ctx context.Context, tags ...string) error {
 	return g.writer.InvalidateTags(ctx, tags...)
 }
 
+// SetEnabled is [Cache.SetEnabled] for all of the group's caches, those that join later
+// too. Each cache also has its own switch, and is on only while both are.
+func (g *Group) SetEnabled(enabled bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.off = !enabled
+	for _, m := range g.members {
+		m.setGroupEnabled(enabled)
+	}
+}
+
+// Caches returns the group's open caches, by name.
+func (g *Group) Caches() []Member {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var caches []Member
+	for _, name := range slices.Sorted(maps.Keys(g.members)) {
+		caches = append(caches, g.members[name])
+	}
+	return caches
+}
+
+// Stats returns the statistics of the group's own work, under the name "(group)": its
+// calls of InvalidateTags, the health of its store, and in Disabled its own switch.
+// The caches count their work apart; see [Group.Caches].
+func (g *Group) Stats() Stats {
+	s := g.writer.Stats()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s.Disabled = g.off
+	return s
+}
+
 // Close closes all of the group's caches at once, as [Cache.Close] does, and refuses
 // new ones. It leaves the store open.
 func (g *Group) Close() error { return g.closed() }
 
 func (g *Group) close() error {
 	g.mu.Lock()
-	caches := append(slices.Collect(maps.Values(g.members)), g.writer)
+	caches := append(slices.Collect(maps.Values(g.members)), byText[bool, bool]{g.writer})
 	g.members = nil
 	g.mu.Unlock()
 

@@ -37,8 +37,14 @@ const (
 )
 
 // callLoader makes one call of the loader, and yields what it gave for each of keys.
-func (c *Cache[K, V]) callLoader(ctx context.Context, l loader[K, V], keys []K, yield func(int, V, presence)) (err error) {
+func (c *Cache[K, V]) callLoader(ctx context.Context, spec *loadSpec[K, V], keys []K, yield func(int, V, presence)) (err error) {
+	if c.observer != nil {
+		var end func(error)
+		ctx, end = c.observeLoad(ctx, spec, keys)
+		defer func() { end(err) }()
+	}
 	defer catch(&err)
+	l := spec.load
 	if len(keys) == 1 && l.one != nil {
 		value, err := l.one(ctx, keys[0])
 		switch {
@@ -152,7 +158,7 @@ func (l *load[K, V]) produce(ctx context.Context) ([]result, error) {
 	for i, m := range l.misses {
 		keys[i] = m.key
 	}
-	return results, l.cache.callLoader(ctx, l.misses[0].load, keys, func(i int, value V, p presence) {
+	return results, l.cache.callLoader(ctx, &l.misses[0].loadSpec, keys, func(i int, value V, p presence) {
 		results[i] = l.cache.prepare(&l.misses[i].made, keys[i], value, p)
 	})
 }

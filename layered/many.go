@@ -90,6 +90,10 @@ func distinct[K comparable](keys []K) []K {
 
 // fetchMany is fetch for distinct keys. It calls answered once for each key.
 func (c *Cache[K, V]) fetchMany(ctx context.Context, r *read[K, V], keyReads []keyRead[K, V], answered func(*keyRead[K, V])) {
+	if len(keyReads) > 0 && r.purpose != ahead && !r.secondTry {
+		r.observed = c.observeRead(ctx, r.purpose, len(keyReads), keyReads[0].key)
+		defer r.observed.end()
+	}
 	c.beginWait(r)
 	defer r.endWait(ctx)
 	// If answered panics, the keys that are still attended must not stay pinned.
@@ -109,6 +113,7 @@ func (c *Cache[K, V]) fetchMany(ctx context.Context, r *read[K, V], keyReads []k
 				c.boardMany(ctx, r, keyReads[boarded:min(boarded+maxBatch, len(keyReads))], boarded)
 			}
 			if k := &keyReads[i]; k.lock == nil || c.collect(ctx, r, k) {
+				r.observed.note(k.answer.outcome, k.answer.err)
 				answered(k)
 			} else {
 				again = append(again, keyRead[K, V]{key: k.key, newerThan: k.newerThan})

@@ -38,6 +38,7 @@ type miss[K comparable, V any] struct {
 	newerThan int64
 	asked     clock.Instant // when it began to ask the store; 0 once that is over
 
+	replaces  predecessor[V]
 	stores    bool        // its result is fit to store
 	retrying  bool        // its key has failed before, and this is the next attempt
 	status    tier.Status // of the store's final reply
@@ -71,6 +72,10 @@ type miss[K comparable, V any] struct {
 // fetch takes one key past L1.
 func (c *Cache[K, V]) fetch(ctx context.Context, r *read[K, V], key K, newerThan int64) answer[V] {
 	k := &keyRead[K, V]{key: key, newerThan: newerThan}
+	if r.observed = c.observeRead(ctx, r.purpose, 1, key); r.observed != nil {
+		defer r.observed.end()
+		defer func() { r.observed.note(k.answer.outcome, k.answer.err) }()
+	}
 	readers := c.attend(ctx, r, k)
 	if readers == 0 {
 		return k.answer
@@ -175,6 +180,7 @@ func (c *Cache[K, V]) board(r *read[K, V], k *keyRead[K, V], priority slots.Prio
 	if r.wait != nil {
 		r.wait.For(&m.turn)
 	}
+	m.replaces = predecessor[V]{held, r.tick}
 	if r.purpose == getting && c.standsIn(held, r.began) {
 		m.stale = held
 		m.retrying = c.beginRetry(k.key, held)
@@ -210,6 +216,9 @@ func (m *miss[K, V]) start(now clock.Instant) bool {
 	m.asked, m.request[0].Deadline = now, now.Add(m.budget)
 	m.batch.hold()
 	switch {
+	case c.power.off.Load():
+		m.Answered(&tier.Reply{Status: tier.Skipped})
+		return false
 	case m.purpose == setting:
 		m.want(tier.Replace)
 	case m.purpose == refreshing && m.newerThan == 0:
@@ -251,11 +260,15 @@ func (m *miss[K, V]) examine(stored tier.Entry, now clock.Instant) {
 	if m.purpose == getting {
 		useful = min(stored.Expires.Add(c.opts.grace()), stored.Keep)
 	}
-	if stored.Version <= m.newerThan || now >= useful || !m.decode(stored) {
-		m.askForLease()
-		return
+	if stored.Version > m.newerThan && now < useful {
+		if err := m.decode(stored); err != nil {
+			c.counters.codecErrors.Add(1)
+		} else if !c.power.predates(m.made.loaded) {
+			m.judge(stored.Epoch, stored.Position, now)
+			return
+		}
 	}
-	m.judge(stored.Epoch, stored.Position, now)
+	m.askForLease()
 }
 
 // judge lands the flight with the entry that examine decoded, if that is fresh and
@@ -378,6 +391,11 @@ func (c *Cache[K, V]) conclude(misses []*miss[K, V], results []result, from *ori
 	c.tier.Fill(fills)
 	if len(published) > 0 {
 		go c.publish(published)
+	}
+	for _, m := range misses {
+		if m.stores && m.publishes == nil {
+			m.checkForChange()
+		}
 	}
 }
 

@@ -175,7 +175,7 @@ func (o Options[K, V]) withDefaults() Options[K, V] {
 	o.StaleWhileRevalidate = min(o.StaleWhileRevalidate, forever)
 	o.StaleIfError = min(o.StaleIfError, forever)
 	o.DoubleDelete = min(o.DoubleDelete, forever)
-	o.LocalBytes = max(cmp.Or(o.LocalBytes, 64<<20), 1) // one byte holds nothing
+	o.LocalBytes = max(cmp.Or(o.LocalBytes, 64<<20), noL1)
 	o.LoadTimeout = cmp.Or(o.LoadTimeout, 30*time.Second)
 	o.MaxLoads = cmp.Or(o.MaxLoads, 32)
 	o.Logger = cmp.Or(o.Logger, slog.Default()).With("cache", o.Name)
@@ -184,6 +184,9 @@ func (o Options[K, V]) withDefaults() Options[K, V] {
 
 // grace is how long an entry is kept after it expires.
 func (o *Options[K, V]) grace() time.Duration { return max(o.StaleWhileRevalidate, o.StaleIfError) }
+
+// noL1 is the size of an L1 that is turned off. One byte holds nothing.
+const noL1 = 1
 
 // forever caps durations, so that sums of them stay exact in Redis.
 const forever = 50 * 365 * 24 * time.Hour

@@ -15,11 +15,12 @@ import (
 type purpose uint8
 
 const (
-	getting    purpose = iota // an entry, or else a load
-	peeking                   // an entry or nothing
-	refreshing                // a load that begins after the call
-	ahead                     // a newer entry, in the background
-	setting                   // not a read: the lease and fill of a Set
+	getting         purpose = iota // an entry, or else a load
+	peeking                        // an entry or nothing
+	refreshing                     // a load that begins after the call
+	ahead                          // a newer entry, in the background
+	setting                        // not a read: the lease and fill of a Set
+	loadingDirectly                // a load on the caller's goroutine, with no flight; see direct.go
 )
 
 // A loadSpec is what a flight takes over from the read that starts it. It holds
@@ -29,6 +30,7 @@ type loadSpec[K comparable, V any] struct {
 	load      loader[K, V]
 	values    context.Context // what the loader sees
 	budget    time.Duration   // for the store to answer in
+	observed  *observation    // of the read, if the cache has an observer
 	secondTry bool            // it follows a read for which the store was too slow
 }
 
@@ -74,10 +76,11 @@ type keyRead[K comparable, V any] struct {
 	key       K
 	newerThan int64 // entries up to this version are a miss
 
-	lock   *flight.Key[*miss[K, V]] // pinned from attend to depart
-	miss   *miss[K, V]              // the flight that it waits for
-	own    bool                     // this read started that flight
-	answer answer[V]                // once it has one
+	lock     *flight.Key[*miss[K, V]] // pinned from attend to depart
+	miss     *miss[K, V]              // the flight that it waits for
+	observed *observation             // while it is in the cache's audience
+	own      bool                     // this read started that flight
+	answer   answer[V]                // once it has one
 }
 
 // attend counts the read as waiting for k's key, and reports how many do now. If
@@ -87,6 +90,10 @@ func (c *Cache[K, V]) attend(ctx context.Context, r *read[K, V], k *keyRead[K, V
 	if err != nil {
 		k.answer = failure[V](err)
 		return 0
+	}
+	if r.observed != nil && r.purpose != peeking {
+		k.observed = r.observed
+		c.audience.add(k.key, k.observed)
 	}
 	k.lock = c.flights.Pin(id)
 	return k.lock.Readers.Add(1)
@@ -122,6 +129,9 @@ func failure[V any](err error) answer[V] { return answer[V]{err: err, outcome: f
 // depart ends attend. If the last reader has given up, flights that still wait for
 // their turn are dropped.
 func (c *Cache[K, V]) depart(k *keyRead[K, V]) {
+	if k.observed != nil {
+		c.audience.remove(k.key, k.observed)
+	}
 	lock := k.lock
 	if k.lock = nil; lock.Readers.Add(-1) == 0 && k.answer.err != nil {
 		var queued []*slots.Ticket

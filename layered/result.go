@@ -43,7 +43,7 @@ func (c *Cache[K, V]) prepare(e *entry[V], key K, value V, p presence) result {
 		if r.ttl = c.opts.TTL; c.opts.TTLFunc != nil {
 			r.ttl = c.opts.TTLFunc(key, value)
 		}
-		r.tags = c.tagsOf(key, value)
+		r.tags = coherence.UserTags(c.tagsOf(key, value))
 		c.keep(&r, &e.held, value)
 	}
 	if r.ttl = min(r.ttl, forever); r.ttl > 0 {
@@ -52,11 +52,11 @@ func (c *Cache[K, V]) prepare(e *entry[V], key K, value V, p presence) result {
 	return r
 }
 
-func (c *Cache[K, V]) tagsOf(key K, value V) []coherence.Tag {
+func (c *Cache[K, V]) tagsOf(key K, value V) []string {
 	if c.opts.Tags == nil {
 		return nil
 	}
-	return coherence.UserTags(readTags(c.opts.Tags(key, value)))
+	return readTags(c.opts.Tags(key, value))
 }
 
 // keep copies and encodes a value. One that is too large, or would not come back
@@ -108,7 +108,7 @@ func (m *miss[K, V]) finish(r *result, from *origin, now clock.Instant) (tier.Fi
 	e.expires, e.refreshAt, e.windowed = clock.Never, clock.Never, e.keep != clock.Never
 
 	switch {
-	case m.status == tier.Busy || m.status == tier.Marked:
+	case m.status == tier.Busy || m.status == tier.Marked || m.status == tier.Skipped:
 		return fill, leaveL1
 	case r.ttl <= 0 || len(cells) > maxTags:
 		fill.Ending = tier.Discard
@@ -173,8 +173,8 @@ func (m *miss[K, V]) limit(cells coherence.Cells, from *origin) clock.Instant {
 	return limit
 }
 
-// decode makes the flight's entry from a stored one, and reports whether it could.
-func (m *miss[K, V]) decode(stored tier.Entry) bool {
+// decode makes the flight's entry from a stored one.
+func (m *miss[K, V]) decode(stored tier.Entry) error {
 	c, e := m.cache, &m.made
 	h, data, err := decodePayload(stored.Payload)
 	*e = entry[V]{
@@ -186,18 +186,17 @@ func (m *miss[K, V]) decode(stored tier.Entry) bool {
 		err = m.restore(data, stored.Fingerprint^c.shape)
 	}
 	if err != nil {
-		c.counters.codecErrors.Add(1)
-		return false
+		return err
 	}
 	if c.opts.Tags != nil && !h.absent {
 		// The entry may be from before a deploy that added to Options.Tags.
-		if own := c.tagsOfHeld(m.key, &e.held); len(own) > len(h.tags) || !slices.Equal(own, h.tags[:len(own)]) {
+		if own := coherence.UserTags(c.tagsOfHeld(m.key, &e.held)); len(own) > len(h.tags) || !slices.Equal(own, h.tags[:len(own)]) {
 			h.tags = append(h.tags, own...)
 		}
 	}
 	e.setCells(c.view.Cells(h.tags))
 	m.size += cellBytes * int64(len(h.tags))
-	return true
+	return nil
 }
 
 func (m *miss[K, V]) restore(data []byte, fingerprint uint64) (err error) {
@@ -211,7 +210,7 @@ func (m *miss[K, V]) restore(data []byte, fingerprint uint64) (err error) {
 
 // tagsOfHeld is tagsOf for a stored value. Options.Tags may panic on a field that
 // is not stored; the tags that the entry was stored with then have to do.
-func (c *Cache[K, V]) tagsOfHeld(key K, held *values.Held[V]) []coherence.Tag {
+func (c *Cache[K, V]) tagsOfHeld(key K, held *values.Held[V]) []string {
 	defer func() { _ = recover() }()
 	value, err := c.keeper.Copy(held)
 	if err != nil {

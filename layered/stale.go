@@ -55,6 +55,7 @@ func (c *Cache[K, V]) takeStale(k *keyRead[K, V]) bool {
 // It reports whether to go on to a load; if not, the key is backing off.
 func (m *miss[K, V]) keepStale(now clock.Instant) bool {
 	c, e := m.cache, new(m.made)
+	m.replaces = predecessor[V]{e, e.tick}
 	m.lock.Lock()
 	defer m.lock.Unlock()
 	if m.Voided() || !c.standsIn(e, when{now: now}) {

@@ -16,6 +16,13 @@ type Stats struct {
 	CodecErrors uint64 // values that did not encode, and entries that did not decode
 	Oversized   uint64 // values over 16 MiB, which are not stored
 	BloomReady  bool   // whether the Bloom filter is rejecting keys now
+	Disabled    bool   // whether the cache or its group is switched off now
+
+	// UnannouncedChanges counts the reloads that found another value than the entry that they
+	// replaced, with no invalidation of it within MaxLag (2 s without a store). Each shows a write
+	// that forgot to invalidate, or data that the cache is meant to follow by TTL alone. Values
+	// are compared by their method Equal if they have one, and otherwise field by field.
+	UnannouncedChanges uint64
 }
 
 // ReadStats counts reads by outcome. Each read has exactly one, and each

@@ -69,8 +69,9 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	c.flights.With(id, func(lock *flight.Key[*miss[K, V]]) {
 		m = c.newMiss(loadSpec[K, V]{purpose: setting, budget: c.timing.Write}, &keyRead[K, V]{key: key, lock: lock})
 	})
-	m.start(from.began)
-	c.tier.Ask(m.request[:])
+	if m.start(from.began) {
+		c.tier.Ask(m.request[:])
+	}
 
 	err = <-m.publishes.leased
 	m.made = made

@@ -39,8 +39,8 @@ type Stats struct {
 // concurrent use.
 type Cache[K comparable, V any] struct {
 	seed     maphash.Seed
-	maxBytes int64
 	overhead int64       // an entry's cost before its extra bytes
+	budget   *Budget     // nil unless the cache shares its memory
 	index    index[K, V] // written under mu
 
 	// settling is held by the one writer that deals with Ristretto. It is
@@ -51,6 +51,8 @@ type Cache[K comparable, V any] struct {
 	// mu is never held while Ristretto or the caller's code runs.
 	mu       sync.Mutex
 	closed   bool
+	maxBytes int64
+	losses   *losses
 	stats    Stats
 	segments [segmentCount]queue[K, V]
 	history  history
@@ -62,9 +64,20 @@ type Cache[K comparable, V any] struct {
 // New returns an empty cache that holds up to maxBytes, overhead included.
 // Call Close when done with it.
 func New[K comparable, V any](maxBytes int64) (*Cache[K, V], error) {
-	if maxBytes <= 0 {
-		return nil, fmt.Errorf("localcache: maxBytes is %d, must be positive", maxBytes)
+	if err := checkSize(maxBytes); err != nil {
+		return nil, err
 	}
+	return newCache[K, V](maxBytes), nil
+}
+
+func checkSize(maxBytes int64) error {
+	if maxBytes <= 0 {
+		return fmt.Errorf("localcache: maxBytes is %d, must be positive", maxBytes)
+	}
+	return nil
+}
+
+func newCache[K comparable, V any](maxBytes int64) *Cache[K, V] {
 	// A grown slice's capacity shows how the allocator rounds a node's size.
 	nodeBytes := cap(slices.Grow([]byte(nil), int(unsafe.Sizeof(node[K, V]{}))))
 	c := &Cache[K, V]{
@@ -75,7 +88,7 @@ func New[K comparable, V any](maxBytes int64) (*Cache[K, V], error) {
 		pending:  map[uint64]*node[K, V]{},
 	}
 	c.index.reset()
-	return c, nil
+	return c
 }
 
 // hash identifies key to the index and to Ristretto. To writers, keys with one
@@ -102,11 +115,25 @@ func (c *Cache[K, V]) Get(key K) *V {
 
 // Peek is like Get, but does not count as a use of the entry.
 func (c *Cache[K, V]) Peek(key K) *V {
-	n := c.index.get(c.hash(key))
-	if n == nil || n.key != key {
-		return nil
+	if n := c.peek(key); n != nil {
+		return &n.value
 	}
-	return &n.value
+	return nil
+}
+
+// Cost returns the bytes that key's entry is charged, or 0 if there is none. It does not count as a use.
+func (c *Cache[K, V]) Cost(key K) int64 {
+	if n := c.peek(key); n != nil {
+		return n.cost
+	}
+	return 0
+}
+
+func (c *Cache[K, V]) peek(key K) *node[K, V] {
+	if n := c.index.get(c.hash(key)); n != nil && n.key == key {
+		return n
+	}
+	return nil
 }
 
 // Set stores a copy of value, visible at once. extraBytes is the heap behind
@@ -114,26 +141,36 @@ func (c *Cache[K, V]) Peek(key K) *V {
 // value keeps the key's standing against eviction. An entry larger than the
 // cache is not stored, and removes the key's old value.
 func (c *Cache[K, V]) Set(key K, value V, extraBytes int64) {
-	if extraBytes = max(extraBytes, 0); extraBytes > c.maxBytes-c.overhead {
-		c.Delete(key)
-		return
-	}
-	n := &node[K, V]{hash: c.hash(key), cost: c.overhead + extraBytes, key: key, value: value}
+	const most = 1 << 60 // keeps sums of costs from overflowing
+	n := &node[K, V]{hash: c.hash(key), cost: c.overhead + min(max(extraBytes, 0), most), key: key, value: value}
 	c.mu.Lock()
-	if !c.closed {
+	switch {
+	case c.closed:
+	case n.cost > c.maxBytes:
+		c.removeHash(n.hash)
+		c.losses.arrive(n.hash)
+		c.losses.add(n.hash, n.cost, c.stats.Entries)
+	default:
 		c.insert(n)
 	}
 	c.unlockAndSettle(n)
+	if c.budget != nil {
+		c.budget.wrote(n.cost)
+	}
 }
 
 // Delete removes key. No Get that begins later returns the removed value.
 func (c *Cache[K, V]) Delete(key K) {
 	hash := c.hash(key)
 	c.mu.Lock()
+	c.removeHash(hash)
+	c.unlockAndSettle(nil)
+}
+
+func (c *Cache[K, V]) removeHash(hash uint64) {
 	if n := c.index.get(hash); n != nil {
 		c.remove(n)
 	}
-	c.unlockAndSettle(nil)
 }
 
 // DeleteFunc removes the entries for which del returns true. It holds no lock
@@ -160,6 +197,9 @@ func (c *Cache[K, V]) Stats() Stats {
 // Close releases the cache's memory and goroutines. Afterwards Get misses and
 // Set does nothing. It is safe to call at any time, and more than once.
 func (c *Cache[K, V]) Close() {
+	if c.budget != nil {
+		c.budget.leave(c)
+	}
 	c.settling.Lock()
 	defer c.settling.Unlock()
 	c.store.close()
@@ -189,6 +229,7 @@ func (c *Cache[K, V]) insert(n *node[K, V]) {
 	if old == nil {
 		n.segment, n.repeated = window, c.history.arrive(n.hash, n.cost)
 		c.segments[window].push(n)
+		c.losses.arrive(n.hash)
 		return
 	}
 	n.hits.Store(old.hits.Load())

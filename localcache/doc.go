@@ -43,4 +43,7 @@
 // Ristretto starts when the protected segment is full, which is at about four
 // fifths of the budget, or sooner if entries are very large. It takes two
 // goroutines, which Close ends, and about 500 KiB outside the budget.
+//
+// Caches that are made with [NewIn] share one [Budget]. One whose share is under
+// 8 MiB does without Ristretto, and drops the oldest entries on probation instead.
 package localcache

@@ -12,6 +12,11 @@ func (c *Cache[K, V]) Check() error {
 			return false
 		})
 	}
+	if c.store == nil && c.budget != nil { // it does without
+		for n := range c.segments[probation].all {
+			inRistretto[n.hash] = n
+		}
+	}
 	for hash, n := range c.pending {
 		if inRistretto[hash] = n; n == nil {
 			delete(inRistretto, hash)

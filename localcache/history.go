@@ -30,12 +30,22 @@ func newHistory(maxBytes int64) history {
 	return history{target: share(startWindow), floor: share(minWindow), ceiling: share(maxWindow)}
 }
 
+// rescale follows a change in the cache's size. The window keeps its share.
+func (h *history) rescale(from, to int64) {
+	fresh := newHistory(to)
+	h.floor, h.ceiling = fresh.floor, fresh.ceiling
+	h.target = min(max(int64(float64(h.target)*float64(to)/float64(from)), h.floor), h.ceiling)
+}
+
 // resize forgets all keys, and makes room for those of a cache of so many entries.
 func (h *history) resize(entries int) {
 	h.seen = make(ghosts, entries*seenPerEntry)
 	h.rejected = make(ghosts, entries/entriesPerGhost)
 	h.evicted = make(ghosts, entries/entriesPerGhost)
 }
+
+// capacity returns the number of entries that resize was last given, or 0.
+func (h *history) capacity() int { return len(h.seen) / seenPerEntry }
 
 // arrive notes a key that the cache lacked, and reports whether it was here before.
 func (h *history) arrive(hash uint64, cost int64) (seen bool) {

@@ -23,6 +23,8 @@ const (
 	minCapacity = 128
 	// They are rebuilt when the capacity has grown or shrunk by these factors.
 	regrowAt, reshrinkAt = 2, 4
+	// ristrettoShare is the least share of a budget that is worth the half MiB that Ristretto takes.
+	ristrettoShare = 8 << 20
 )
 
 // batchBytes is the room that a round frees for the writes before the next.
@@ -84,12 +86,14 @@ func (c *Cache[K, V]) settle(fresh *node[K, V]) {
 }
 
 // sizeStore starts Ristretto, and starts it afresh when the mean entry has
-// changed so much that the sketch, which cannot be resized, no longer fits.
-// It releases mu meanwhile.
+// changed so much that the sketch, which cannot be resized, no longer fits. It ends
+// Ristretto in a cache whose share has become too small for it. It releases mu meanwhile.
 func (c *Cache[K, V]) sizeStore() {
 	filled := float64(c.stats.Bytes) / float64(c.maxBytes)
-	capacity := max(int(float64(c.stats.Entries)/max(filled, 0.5)), minCapacity)
-	if s := c.store; s != nil && (filled < 0.5 || capacity < s.capacity*regrowAt && capacity > s.capacity/reshrinkAt) {
+	capacity, had := max(int(float64(c.stats.Entries)/max(filled, 0.5)), minCapacity), c.history.capacity()
+	fits := had > 0 && (filled < 0.5 || capacity < had*regrowAt && capacity > had/reshrinkAt)
+	wanted := c.budget == nil || c.maxBytes >= ristrettoShare || c.store != nil && c.maxBytes >= ristrettoShare/2
+	if fits && wanted == (c.store != nil) {
 		return
 	}
 	c.history.resize(capacity)
@@ -99,5 +103,7 @@ func (c *Cache[K, V]) sizeStore() {
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	c.store.close()
-	c.store = newStore[K, V](capacity)
+	if c.store = nil; wanted {
+		c.store = newStore[K, V](capacity)
+	}
 }

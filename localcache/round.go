@@ -118,9 +118,13 @@ func (r *round[K, V]) exchange(lenient bool) {
 		return
 	}
 	r.sizeStore()
+	room := r.maxBytes - max(r.history.target, r.segments[window].bytes) - r.headroom - r.segments[protected].bytes
+	if r.store == nil {
+		r.trimProbation(room)
+		return
+	}
 	batch, uses := r.pending, r.uses
 	r.pending, r.backlog = make(map[uint64]*node[K, V], min(len(batch), batchEntries)), 0
-	room := r.maxBytes - max(r.history.target, r.segments[window].bytes) - r.headroom - r.segments[protected].bytes
 	r.mu.Unlock()
 	rejected, evicted := r.store.apply(batch, uses, room)
 	r.mu.Lock()
@@ -137,6 +141,22 @@ func (r *round[K, V]) exchange(lenient bool) {
 	for _, n := range evicted {
 		r.takeBack(n, lenient)
 	}
+}
+
+// trimProbation takes Ristretto's place in a cache that is too small for it. It drops
+// the oldest entries on probation that have not been hit, until the rest fit in room.
+func (r *round[K, V]) trimProbation(room int64) {
+	q := &r.segments[probation]
+	for steps := 0; steps < maxSteps && q.oldest != nil && q.bytes > room; steps++ {
+		if n := q.oldest; r.spares(n) {
+			r.requeue(n, protected)
+		} else {
+			r.history.lose(n.hash, n.proven)
+			r.evict(n)
+		}
+	}
+	clear(r.pending)
+	r.uses, r.backlog = nil, 0
 }
 
 // takeBack deals with a node that Ristretto gave up.
@@ -164,17 +184,22 @@ func (r *round[K, V]) spares(n *node[K, V]) bool {
 	return true
 }
 
-// requeue reports n's hits, and puts it at the back of a segment.
+// requeue reports n's hits, and puts it at the back of a segment. With no Ristretto to
+// report to, it spends just one, so that a much used entry is spared several times.
 func (r *round[K, V]) requeue(n *node[K, V], to segment) {
-	if n.hits.Load() > 0 {
-		n.repeated = true
-		r.report(n.hash, int(n.hits.Swap(0)))
+	if hits := n.hits.Load(); hits > 0 {
+		if n.repeated = true; r.store == nil && r.budget != nil {
+			n.hits.Store(hits - 1)
+		} else {
+			r.report(n.hash, int(n.hits.Swap(0)))
+		}
 	}
 	r.move(n, to)
 }
 
 func (r *round[K, V]) evict(n *node[K, V]) {
 	r.remove(n)
+	r.losses.add(n.hash, n.cost, r.stats.Entries)
 	r.freed += n.cost
 	r.stats.Evictions++
 }

@@ -23,8 +23,7 @@ const (
 
 // A store makes Ristretto synchronous, for one goroutine at a time.
 type store[K comparable, V any] struct {
-	cache    *ristretto.Cache[uint64, *node[K, V]]
-	capacity int // the number of entries that the sketch is sized for
+	cache *ristretto.Cache[uint64, *node[K, V]]
 
 	// The last batch's verdicts. Ristretto's goroutine writes them during apply.
 	rejected, evicted []*node[K, V]
@@ -48,7 +47,7 @@ func newStore[K comparable, V any](capacity int) *store[K, V] {
 			}
 		}
 	}
-	s := &store[K, V]{capacity: capacity}
+	s := new(store[K, V])
 	var err error
 	s.cache, err = ristretto.NewCache(&ristretto.Config[uint64, *node[K, V]]{
 		NumCounters:        numCounters(capacity),

@@ -164,19 +164,10 @@ func (a *ask) readEntry(entry string) {
 	if guess, size := c.entryBytes.Load(), int64(len(entry)); size > guess+guess/2 || size < guess/2 {
 		c.entryBytes.Store((3*guess + size) / 4)
 	}
-	former := c.former.Load()
-	v, found, seen := findValue(entry, func(v *value) bool {
-		if v.era == uint64(a.epoch) {
-			return v.fingerprint == c.cfg.Fingerprint
-		}
-		return (v.fingerprint == c.cfg.Former || v.fingerprint == c.cfg.Fingerprint) && former.admits(v, a.epoch)
-	})
-	if a.reply.Status, a.reply.Seen = tier.Missing, seen; found {
+	var found bool
+	a.reply.Status = tier.Missing
+	if a.reply.Entry, found, a.reply.Seen = c.ownValue(entry, a.epoch, a.offset); found {
 		a.reply.Status = tier.Found
-		a.reply.Entry = tier.Entry{
-			Payload: v.payload, Fingerprint: v.fingerprint, Version: v.stamp, Epoch: a.epoch, Position: v.position,
-			Expires: a.offset.instant(v.expires), Keep: a.offset.instant(v.keep),
-		}
 	}
 }
 

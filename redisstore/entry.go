@@ -49,24 +49,57 @@ type value struct {
 	payload          []byte
 }
 
+// A part is one part of an entry.
+type part struct {
+	kind, text string
+	deadline   int64
+}
+
+// partsOf returns the text of entry's parts, and false for bytes that are no entry.
+func partsOf(entry string) (string, bool) { return strings.CutPrefix(entry, entryMagic) }
+
+// cutPart takes the first part off parts.
+func cutPart(parts string) (p part, rest string, ok bool) {
+	r := reader{rest: parts}
+	kind, deadline, size := r.take(1), r.int(), r.int()
+	if r.take(size - partHead); r.bad {
+		return p, "", false
+	}
+	return part{kind, parts[:size], deadline}, r.rest, true
+}
+
+// ownValue returns the value that entry has for this cache in epoch, if any, and what the
+// lease script must be told has been seen. The entry's server has the offset o.
+func (c *cache) ownValue(entry string, epoch int64, o offset) (_ tier.Entry, found bool, seen int64) {
+	former := c.former.Load()
+	v, found, seen := findValue(entry, func(v *value) bool {
+		if v.era == uint64(epoch) {
+			return v.fingerprint == c.cfg.Fingerprint
+		}
+		return (v.fingerprint == c.cfg.Former || v.fingerprint == c.cfg.Fingerprint) && former.admits(v, epoch)
+	})
+	return tier.Entry{
+		Payload: v.payload, Fingerprint: v.fingerprint, Version: v.stamp, Epoch: epoch, Position: v.position,
+		Expires: o.instant(v.expires), Keep: o.instant(v.keep),
+	}, found, seen
+}
+
 // findValue returns the first value in entry that wanted takes, if any, and what
 // the lease script must be told has been seen.
 func findValue(entry string, wanted func(*value) bool) (v value, found bool, seen int64) {
-	rest, ok := strings.CutPrefix(entry, entryMagic)
+	rest, ok := partsOf(entry)
 	for first := true; ok && rest != ""; first = false {
-		r := reader{rest: rest}
-		kind, deadline, size := r.take(1), r.int(), r.int()
-		if r.take(size - partHead); r.bad {
+		var p part
+		if p, rest, ok = cutPart(rest); !ok {
 			return v, false, tier.Unreadable
 		}
-		part := rest[:size]
-		if rest = r.rest; kind != "V" || found {
+		if p.kind != "V" || found {
 			continue
 		}
-		if v, ok = decodeValue(part); !ok {
+		if v, ok = decodeValue(p.text); !ok {
 			return v, false, tier.Unreadable
 		}
-		if v.keep, found = deadline, wanted(&v); first {
+		if v.keep, found = p.deadline, wanted(&v); first {
 			seen = v.stamp
 		}
 	}

@@ -16,6 +16,7 @@ type Cell struct {
 	tick atomic.Uint64
 	tag  Tag
 	view *View
+	name atomic.Pointer[string] // see names.go
 
 	// Guarded by view.mu. Unless exact is set, stamp and at are upper bounds: the
 	// journal does not reach back to the last invalidation, and the store knows it.

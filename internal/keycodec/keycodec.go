@@ -30,6 +30,7 @@ type Codec[K comparable] struct {
 // Offsets reach unexported fields and keep the key off the heap; reflect does neither.
 type field struct {
 	kind   reflect.Kind // String, Int, Uint, Bool or Array
+	name   string       // its path within the key
 	offset uintptr
 	size   int
 }
@@ -49,7 +50,7 @@ func (c *Codec[K]) add(t reflect.Type, offset uintptr, path string) (shape strin
 	if remedy, ok := remedies[t.PkgPath()+"."+t.Name()]; ok {
 		return "", fmt.Errorf("%s is a %s, which holds a pointer: use %s", path, t, remedy)
 	}
-	f := field{kind: t.Kind(), offset: offset, size: int(t.Size())}
+	f := field{kind: t.Kind(), name: strings.TrimPrefix(path, "K."), offset: offset, size: int(t.Size())}
 	switch zero := reflect.Zero(t); {
 	case f.kind == reflect.String, f.kind == reflect.Bool:
 		shape = f.kind.String()

@@ -23,7 +23,7 @@ func (w *Wait) For(turn *Turn) Cycle {
 	waitsMu.Lock()
 	defer waitsMu.Unlock()
 	switch from := turn.Load(); {
-	case !w.lends.Load(), // a cycle needs caches that read each other, and those lend
+	case !w.circular.Load(),
 		!from.leadsTo(w.ticket, true, map[*Ticket]bool{}):
 		w.turns = append(w.turns, turn)
 		return NoCycle

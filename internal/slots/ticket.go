@@ -2,29 +2,29 @@ package slots
 
 import "example.com/layercache/internal/clock"
 
-// A Ticket is a job's place in a pool.
+// A Ticket is a job's place in a queue.
 type Ticket struct {
-	pool    *Pool
+	queue   *Queue
 	job     Job
 	keys    int
 	counted int // how many of those count toward the limit of the queue
 
-	// Guarded by pool.mu.
+	// Guarded by its pool's mutex.
 	priority   Priority
 	deadline   clock.Instant
 	list       *list // that it is in, if any
 	prev, next *Ticket
 	reads      int // that its job waits for, and lends its slot for
 	lent       bool
-	resumed    chan struct{} // while it is in pool.resuming; closed when it leaves
+	resumed    chan struct{} // while it is in Pool.resuming; closed when it leaves
 
 	waits map[*Wait]struct{} // guarded by waitsMu
 }
 
 // Issue makes t the ticket of a job that loads so many keys. With bulk, they are
 // later keys of a large read. Its caller bounds those, so they never fill the queue.
-func (p *Pool) Issue(t *Ticket, job Job, keys int, bulk bool) {
-	if t.pool, t.job, t.keys = p, job, keys; !bulk {
+func (q *Queue) Issue(t *Ticket, job Job, keys int, bulk bool) {
+	if t.queue, t.job, t.keys = q, job, keys; !bulk {
 		t.counted = keys
 	}
 }

@@ -9,51 +9,51 @@ import (
 
 // enter adds t to l. Every job gets the same time, so each list is in the order
 // of its deadlines, and one timer can watch them all.
-func (p *Pool) enter(l *list, t *Ticket) {
-	t.deadline = clock.Now().Add(p.timeout)
+func (q *Queue) enter(l *list, t *Ticket) {
+	t.deadline = clock.Now().Add(q.timeout)
 	l.add(t)
-	p.arm(p.timeout)
+	q.arm(q.timeout)
 }
 
-func (p *Pool) arm(after time.Duration) {
+func (q *Queue) arm(after time.Duration) {
 	switch {
-	case p.armed:
-	case p.timer == nil:
-		p.timer = time.AfterFunc(after, p.expire)
+	case q.armed:
+	case q.timer == nil:
+		q.timer = time.AfterFunc(after, q.expire)
 	default:
-		p.timer.Reset(after)
+		q.timer.Reset(after)
 	}
-	p.armed = true
+	q.armed = true
 }
 
 // expire sheds the jobs that have waited too long, and takes the slots of those
 // that have run too long. Their goroutines are left to return when they can.
-func (p *Pool) expire() {
+func (q *Queue) expire() {
 	now := clock.Now()
-	p.mu.Lock()
-	shed := slices.Concat(p.takeDue(&p.queues[Normal], now), p.takeDue(&p.queues[Foreign], now), p.takeDue(&p.queues[Own], now))
-	overdue := p.takeDue(&p.running, now)
-	p.startQueued()
+	q.pool.mu.Lock()
+	shed := slices.Concat(takeDue(&q.waiting[Normal], now), takeDue(&q.waiting[Foreign], now), takeDue(&q.waiting[Own], now))
+	overdue := takeDue(&q.running, now)
+	q.pool.startQueued()
 
 	next := clock.Never
-	for _, t := range [...]*Ticket{p.queues[Normal].first, p.queues[Foreign].first, p.queues[Own].first, p.running.first} {
+	for _, t := range [...]*Ticket{q.waiting[Normal].first, q.waiting[Foreign].first, q.waiting[Own].first, q.running.first} {
 		if t != nil {
 			next = min(next, t.deadline)
 		}
 	}
-	if p.armed = false; next != clock.Never {
-		p.arm(next.Sub(now))
+	if q.armed = false; next != clock.Never {
+		q.arm(next.Sub(now))
 	}
-	p.mu.Unlock()
+	q.pool.mu.Unlock()
 	abort(shed, ErrShed)
 	abort(overdue, ErrTimeout)
 }
 
 // takeDue removes the jobs of l whose deadline has come at now.
-func (p *Pool) takeDue(l *list, now clock.Instant) (due []*Ticket) {
+func takeDue(l *list, now clock.Instant) (due []*Ticket) {
 	for t := l.first; t != nil && t.deadline <= now; t = l.first {
-		if !p.dequeue(t) {
-			p.free(t)
+		if !t.dequeue() {
+			t.free()
 		}
 		due = append(due, t)
 	}

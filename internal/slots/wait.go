@@ -14,22 +14,26 @@ var waitsMu sync.Mutex
 // A Wait is one read by a running job.
 //
 // A job that reads its own cache, or one that reads its own in turn, lends its slot
-// meanwhile. Otherwise loaders could fill every slot and all wait for one more. Caches
-// that only read downward, as pages read products, never lend, and keep their limits exactly.
+// meanwhile. Otherwise loaders could fill every slot and all wait for one more. For the
+// same reason every job in a shared pool does. Caches with pools of their own that only
+// read downward, as pages read products, never lend, and keep their limits exactly.
 type Wait struct {
 	ticket   *Ticket
 	priority Priority
-	into     *Pool
-	lends    atomic.Bool // changes with waitsMu held
-	turns    []*Turn     // guarded by waitsMu
+	into     *Queue
+	circular atomic.Bool // the read could come to wait for the job's own cache; changes with waitsMu held
+
+	// Guarded by waitsMu.
+	lends bool
+	turns []*Turn
 }
 
-// Wait begins a read, by t's job, of the cache whose pool is into. Call End when the read returns.
-func (t *Ticket) Wait(into *Pool) *Wait {
-	p, w := t.pool, &Wait{ticket: t, into: into, priority: Own}
+// Wait begins a read, by t's job, of the cache whose queue is into. Call End when the read returns.
+func (t *Ticket) Wait(into *Queue) *Wait {
+	q, w := t.queue, &Wait{ticket: t, into: into, priority: Own}
 	waitsMu.Lock()
-	if into != p {
-		p.noteRead(into)
+	if into != q {
+		q.noteRead(into)
 		w.priority = Foreign
 	}
 	if t.waits == nil {
@@ -43,9 +47,11 @@ func (t *Ticket) Wait(into *Pool) *Wait {
 
 // lendIfNeeded lends the job's slot if w's read could come to wait for it. waitsMu is held.
 func (w *Wait) lendIfNeeded() {
-	p := w.ticket.pool
-	if (w.into == p || p.entangled.Load() && w.into.entangled.Load()) && !w.lends.Swap(true) {
-		p.lend(w.ticket)
+	q := w.ticket.queue
+	w.circular.Store(w.into == q || q.entangled.Load() && w.into.entangled.Load())
+	if !w.lends && (w.circular.Load() || q.pool.shared) {
+		w.lends = true
+		w.ticket.lend()
 	}
 }
 
@@ -56,41 +62,44 @@ func (w *Wait) Priority() Priority { return w.priority }
 func (w *Wait) End(cancel <-chan struct{}) {
 	waitsMu.Lock()
 	delete(w.ticket.waits, w)
+	lends := w.lends
 	waitsMu.Unlock()
-	if w.lends.Load() {
-		w.ticket.pool.reclaim(w.ticket, cancel)
+	if lends {
+		w.ticket.reclaim(cancel)
 	}
 }
 
 // Crowded reports whether the job could be holding up the load on another instance that
-// it waits for: that load may need one of the job's other keys, or a slot of its pool.
+// it waits for: that load may need one of the job's other keys, or a slot of its queue.
 // It is likely if this instance has seen the two caches read each other.
 func (w *Wait) Crowded() (possible, likely bool) {
-	running, _ := w.ticket.pool.Usage()
-	possible = w.ticket.keys > 1 || running >= w.ticket.pool.slots
-	return possible, possible && w.lends.Load()
+	q := w.ticket.queue
+	q.pool.mu.Lock()
+	defer q.pool.mu.Unlock()
+	possible = w.ticket.keys > 1 || !q.hasRoom(Normal)
+	return possible, possible && w.circular.Load()
 }
 
-// noteRead records that p's jobs read into's cache. If that closes a circle of pools, they are entangled.
-func (p *Pool) noteRead(into *Pool) {
-	if _, known := p.readsFrom[into]; known {
+// noteRead records that q's jobs read into's cache. If that closes a circle of queues, they are entangled.
+func (q *Queue) noteRead(into *Queue) {
+	if _, known := q.readsFrom[into]; known {
 		return
 	}
-	if p.readsFrom == nil {
-		p.readsFrom = map[*Pool]struct{}{}
+	if q.readsFrom == nil {
+		q.readsFrom = map[*Queue]struct{}{}
 	}
-	maps.DeleteFunc(p.readsFrom, func(other *Pool, _ struct{}) bool { return other.closed.Load() })
-	p.readsFrom[into] = struct{}{}
+	maps.DeleteFunc(q.readsFrom, func(other *Queue, _ struct{}) bool { return other.closed.Load() })
+	q.readsFrom[into] = struct{}{}
 	var running []*Ticket
-	for other := range p.reach(map[*Pool]bool{}) {
-		if other.reach(map[*Pool]bool{})[p] {
+	for other := range q.reach(map[*Queue]bool{}) {
+		if other.reach(map[*Queue]bool{})[q] {
 			other.entangled.Store(true)
-			other.mu.Lock()
-			other.startQueued()
+			other.pool.mu.Lock()
+			other.pool.startQueued()
 			for t := other.running.first; t != nil; t = t.next {
 				running = append(running, t)
 			}
-			other.mu.Unlock()
+			other.pool.mu.Unlock()
 		}
 	}
 	// Reads that began before the circle was known may hold every slot.
@@ -101,9 +110,9 @@ func (p *Pool) noteRead(into *Pool) {
 	}
 }
 
-// reach adds to found the pools that p reads, directly or not.
-func (p *Pool) reach(found map[*Pool]bool) map[*Pool]bool {
-	for other := range p.readsFrom {
+// reach adds to found the queues that q reads, directly or not.
+func (q *Queue) reach(found map[*Queue]bool) map[*Queue]bool {
+	for other := range q.readsFrom {
 		if !found[other] {
 			found[other] = true
 			other.reach(found)
@@ -112,24 +121,27 @@ func (p *Pool) reach(found map[*Pool]bool) map[*Pool]bool {
 	return found
 }
 
-func (p *Pool) lend(t *Ticket) {
+func (t *Ticket) lend() {
+	q, p := t.queue, t.queue.pool
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if t.reads++; t.list == &p.running && !t.lent {
+	if t.reads++; t.list == &q.running && !t.lent {
 		t.lent = true
-		p.lent++
+		q.lent++
+		p.active--
 		p.startQueued()
 	}
 }
 
-func (p *Pool) reclaim(t *Ticket, cancel <-chan struct{}) {
+func (t *Ticket) reclaim(cancel <-chan struct{}) {
+	p := t.queue.pool
 	p.mu.Lock()
 	if t.reads--; t.reads > 0 || !t.lent || t.resumed != nil {
 		p.mu.Unlock()
 		return
 	}
-	if p.hasRoom(Own) {
-		p.endLoan(t)
+	if t.queue.hasRoom(Own) {
+		t.endLoan()
 		p.mu.Unlock()
 		return
 	}
@@ -144,13 +156,15 @@ func (p *Pool) reclaim(t *Ticket, cancel <-chan struct{}) {
 
 // endLoan ends t's loan, and its wait for a slot. If it has begun another read
 // meanwhile, as a loader's goroutines may, the loan goes on.
-func (p *Pool) endLoan(t *Ticket) {
+func (t *Ticket) endLoan() {
+	p := t.queue.pool
 	if t.resumed != nil {
 		close(t.resumed)
 		t.resumed, p.resuming = nil, slices.DeleteFunc(p.resuming, func(other *Ticket) bool { return other == t })
 	}
 	if t.lent && t.reads == 0 {
 		t.lent = false
-		p.lent--
+		t.queue.lent--
+		p.active++
 	}
 }

@@ -1,4 +1,5 @@
-// Package tally is a counter that cores can bump without contending.
+// Package tally counts reads at no cost to speak of: how many, with a counter that cores
+// can bump without contending, and of which keys.
 package tally
 
 import (
@@ -9,6 +10,9 @@ import (
 // stripeBits gives 64 stripes, so two running goroutines rarely share one.
 const stripeBits = 6
 
+// golden is 2⁶⁴ divided by the golden ratio. Multiplying by it spreads nearby numbers evenly.
+const golden = 0x9e3779b97f4a7c15
+
 // A Counter counts exactly. The zero Counter is 0.
 type Counter struct {
 	stripes [1 << stripeBits]struct {
@@ -17,11 +21,11 @@ type Counter struct {
 	}
 }
 
-// Inc adds one, to a stripe picked by where the goroutine's stack lies.
-func (c *Counter) Inc() {
+// Inc adds one, to a stripe picked by where the goroutine's stack lies. It returns that stripe's count.
+func (c *Counter) Inc() uint64 {
 	var here byte
 	page := uint64(uintptr(unsafe.Pointer(&here))) >> 11
-	c.stripes[page*0x9e3779b97f4a7c15>>(64-stripeBits)].n.Add(1)
+	return c.stripes[page*golden>>(64-stripeBits)].n.Add(1)
 }
 
 // Load returns the count.

@@ -1,6 +1,7 @@
 package tier
 
 import (
+	"context"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -80,6 +81,12 @@ func (s *Solo) Invalidate(inv coherence.Invalidation) error {
 
 // Lookup implements [Tier]. No entry comes from Solo, so none needs it.
 func (*Solo) Lookup(_ coherence.Cells, _ clock.Instant, done func(error)) { done(nil) }
+
+// Inspect implements [Tier].
+func (s *Solo) Inspect(_ context.Context, key string, _ bool) (Inspection, error) {
+	marked, _ := s.view.Recall(s.anyKey.Key(key))
+	return Inspection{Marked: marked}, nil
+}
 
 // Renew implements [Tier].
 func (*Solo) Renew(string, uint64) {}

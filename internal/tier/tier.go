@@ -3,6 +3,7 @@
 package tier
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -31,6 +32,10 @@ type Tier interface {
 
 	// KeepKeyStamps says that a stored entry may depend on this cache's keys.
 	KeepKeyStamps()
+
+	// Inspect reads what the store has for a key, and changes nothing. With searchLog, it also
+	// looks for the key's last invalidation among those that the view does not remember.
+	Inspect(ctx context.Context, key string, searchLog bool) (Inspection, error)
 
 	Timing() Timing
 	Health() Health
@@ -126,8 +131,9 @@ const (
 	Found
 	Missing
 	Leased
-	Busy   // another load holds the lease
-	Marked // a transaction is changing the key
+	Busy    // another load holds the lease
+	Marked  // a transaction is changing the key
+	Skipped // the cache is switched off, and has not asked
 )
 
 // An Entry is a stored value that has yet to be judged. It may have expired.
@@ -139,6 +145,15 @@ type Entry struct {
 	Position    int64
 	Expires     clock.Instant
 	Keep        clock.Instant // when it may no longer be served even as stale
+}
+
+// An Inspection is what a store has for one key.
+type Inspection struct {
+	Entry       Entry
+	Bytes       int64         // 0 if there is no entry
+	Lease       time.Duration // what is left of one
+	Marked      bool
+	Invalidated clock.Instant // 0 if none was found
 }
 
 // A Grant describes a lease: the right to store one load's result.

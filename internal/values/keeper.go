@@ -188,6 +188,24 @@ func (k *Keeper[V]) Copy(held *Held[V]) (V, error) {
 	return k.cfg.Codec.Unmarshal([]byte(*held.encoded))
 }
 
+// Same reports whether two held values are equal: by V's method Equal if it has one, and otherwise
+// field by field, whatever the order of maps. If that cannot be told, they count as equal.
+func (k *Keeper[V]) Same(a, b *Held[V]) (same bool) {
+	defer func() { same = recover() != nil || same }()
+	_, hasEqual := any(a.Value).(interface{ Equal(V) bool })
+	if !hasEqual && !k.opaque {
+		return (&comparer{lenient: true}).compare(k.root, a.address(), b.address()) == nil
+	}
+	x, errX := k.Copy(a)
+	y, errY := k.Copy(b)
+	if own, ok := any(x).(interface{ Equal(V) bool }); ok && errX == nil && errY == nil {
+		return own.Equal(y)
+	}
+	// What only Clone can copy may be in use, and must not be looked into.
+	return errX != nil || errY != nil || k.cfg.Clone != nil ||
+		(&comparer{lenient: true}).compare(k.root, unsafe.Pointer(&x), unsafe.Pointer(&y)) == nil
+}
+
 // Size estimates the heap bytes behind held, whose encoding had encodedLen bytes.
 func (k *Keeper[V]) Size(held *Held[V], encodedLen int) int64 {
 	if held.encoded != nil && held.encoded != isDelicate {

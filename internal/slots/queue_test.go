@@ -63,13 +63,13 @@ func onBench(t *testing.T, test func(*bench)) {
 	})
 }
 
-func (b *bench) pool(size, maxQueued int) *slots.Pool {
-	p := slots.New(size, maxQueued, time.Minute)
+func (b *bench) pool(size, maxQueued int) *slots.Queue {
+	p := slots.New(nil, size, maxQueued, time.Minute)
 	b.t.Cleanup(p.Close)
 	return p
 }
 
-func (b *bench) submit(p *slots.Pool, priority slots.Priority, keys int) *job {
+func (b *bench) submit(p *slots.Queue, priority slots.Priority, keys int) *job {
 	j := &job{steps: make(chan func())}
 	b.jobs = append(b.jobs, j)
 	p.Issue(&j.Ticket, j, keys, priority == slots.Bulk)
