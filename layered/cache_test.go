@@ -56,7 +56,7 @@ func (s *source) load(ctx context.Context, _ int) (int, error) {
 	return int(n), nil
 }
 
-func must(t testing.TB, err error) {
+func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -121,6 +121,7 @@ func (a *ask) settle(r *result) {
 		a.readEntry(reply)
 	case int64:
 		a.grant(tier.Leased, r.now, 0, r)
+		a.reply.Grant.Alone = true
 	default:
 		if field[int64](reply, 0) == replyLarge {
 			a.readLarge()

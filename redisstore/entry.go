@@ -15,6 +15,7 @@ const (
 	entryMagic   = "LC1"
 	partHead     = 1 + 2*intSize // kind, deadline and size
 	valueHead    = 60            // bytes of a value part before its payload
+	leaseSize    = 54
 	checksumSize = 4
 )
 
@@ -23,6 +24,14 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 // appendLeaseFields appends what a lease and the value that it becomes have in common.
 func appendLeaseFields(b []byte, token uint64, position, epoch int64, fingerprint uint64) []byte {
 	return appendID(appendID(appendInt(appendID(b, token), position), uint64(epoch)), fingerprint)
+}
+
+// appendLoneLease appends the entry that f's lease made, having found none.
+func (c *cache) appendLoneLease(b []byte, f *tier.Fill) []byte {
+	g := &f.Grant
+	b = appendInt(append(append(b, entryMagic...), 'L'), g.Stamp+c.store.timing.Lease.Microseconds())
+	b = appendInt(appendInt(b, leaseSize), g.Stamp)
+	return append(appendLeaseFields(b, f.Token, g.Position, g.Epoch, c.cfg.Fingerprint), 0)
 }
 
 // encodeFill returns the request that ends a lease. For a value, it is the entry as it will be stored.

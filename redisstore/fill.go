@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"errors"
-	"strconv"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
@@ -24,7 +23,7 @@ type fill struct {
 	token  uint64
 	stamp  int64
 	ending tier.Ending
-	room   [56]byte // for op.lone
+	room   [len(entryMagic) + leaseSize]byte // for op.lone
 }
 
 // Fill implements tier.Tier.
@@ -37,9 +36,8 @@ func (c *cache) Fill(fills []tier.Fill) {
 		f, out := &fills[i], &sent[i]
 		out.cache, out.to, out.id, out.token, out.stamp, out.ending = c, f.To, f.Key, f.Token, f.Grant.Stamp, f.Ending
 		out.script, out.key, out.request = fillScript, c.prefix+f.Key, encodeFill(f, c.cfg.Fingerprint)
-		if f.Ending == tier.Store {
-			b := appendLeaseFields(appendInt(out.room[:0], f.Grant.Stamp), f.Token, f.Grant.Position, f.Grant.Epoch, c.cfg.Fingerprint)
-			out.lone = strconv.AppendInt(append(b, 0), max(f.Keep.Sub(now).Milliseconds(), 0)+1, 10)
+		if f.Ending == tier.Store && f.Grant.Alone {
+			out.lone, out.millis = c.appendLoneLease(out.room[:0], f), max(f.Keep.Sub(now).Milliseconds(), 0)+1
 		}
 		out.bytes, out.deadline, out.handler = len(out.request), clock.Never, out
 		ops[i] = &out.op

@@ -18,7 +18,8 @@ type op struct {
 	script  *script
 	key     string
 	request []byte
-	lone    []byte // a fill's second argument; see lua/fill_first.lua
+	lone    []byte // a fill's further arguments; see lua/fill_first.lua
+	millis  int64
 	write   *write
 	keys    []string
 	args    []any

@@ -151,7 +151,7 @@ func (s *Store) command(c *call) *redis.Cmd {
 		return s.newCmd(1, args...)
 	}
 
-	args := append(make([]any, 0, 4+len(first.keys)+len(first.args)+3*len(c.ops)), "evalsha", first.script.hash, len(c.ops))
+	args := append(make([]any, 0, 4+len(first.keys)+len(first.args)+4*len(c.ops)), "evalsha", first.script.hash, len(c.ops))
 	if c.withSource {
 		args[0], args[1] = "eval", first.script.source
 	}
@@ -170,6 +170,9 @@ func (s *Store) command(c *call) *redis.Cmd {
 		}
 		for i := 0; i < len(c.ops) && first.script == fillScript; i++ {
 			args = append(args, c.ops[i].lone)
+		}
+		for i := 0; i < len(c.ops) && first.script == fillScript; i++ {
+			args = append(args, c.ops[i].millis)
 		}
 	}
 	return s.newCmd(3, append(args, s.leaseTTL)...)

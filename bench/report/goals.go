@@ -152,6 +152,15 @@ func (all *results) goals() (goals []goal) {
 		goal{"`Delete` with 100,000 dependents", "of them invalidated", all.row("DeleteDependents/dependents=100000").median(ours, "invalidated-%"), "=", 100, "%"},
 	)
 
+	add(goal{"L1 hit in a group of 40", "the time of one outside", ratio("ns/op", "GroupHit/caches=40", "GroupHit/caches=alone"), "≤", 1.05, "×"})
+	for _, r := range all.under("FortyCaches/traffic=mixed") {
+		work := "Forty caches, " + r.label()
+		add(
+			goal{work, "`LocalBytes` of heap", r.median(ours, "heap/LocalBytes"), "≤", 1.3, "×"},
+			goal{work, "over the hit ratio of an even split", r.median(ours, "hit-%") - r.median("even-split", "hit-%"), "≥", 0, " pt"},
+		)
+	}
+
 	memory := func(work string, r *row) goal {
 		return goal{work, "otter's bytes per entry", r.median(ours, "L1-B/entry") / r.median("otter", "L1-B/entry"), "≤", 1.6, "×"}
 	}

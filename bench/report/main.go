@@ -35,8 +35,8 @@ var (
 const (
 	quickTime = "100ms"
 	// These benchmarks' figures hardly vary between runs, or enter no goal.
-	steady   = "HitRatio|Memory|MemoryFull|Idle|IdleStore"
-	goalless = "L1Key|L1Entries|L1Size|BesideLarge|Fleet|Write|InvalidateTags|Stale"
+	steady   = "HitRatio|Memory|MemoryFull|Idle|IdleStore|FortyCaches"
+	goalless = "L1Key|L1Entries|L1Size|BesideLarge|Fleet|Write|InvalidateTags|Stale|DatabaseLoad|Operator"
 )
 
 // modules are those whose versions the page gives.

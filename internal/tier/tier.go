@@ -162,6 +162,7 @@ type Grant struct {
 	At              clock.Instant // not before Stamp
 	Epoch, Position int64         // that the lease was taken with
 	Until           clock.Instant // if Leased: when a DoubleDelete window ends. If Busy: when the lease lapses
+	Alone           bool          // the key had no entry, so the lease is all that it has
 }
 
 // A Fill ends a lease.
