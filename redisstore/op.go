@@ -18,8 +18,7 @@ type op struct {
 	script  *script
 	key     string
 	request []byte
-	lone    []byte // a fill's further arguments; see lua/fill_first.lua
-	millis  int64
+	fill    *fill // if it is one
 	write   *write
 	keys    []string
 	args    []any

@@ -96,6 +96,7 @@ func (s *Store) pipeline(calls []call, master *redis.Client) (again []call) {
 		if calls[i].write != nil {
 			writes++
 		}
+		s.stage(pipe, calls[i].ops)
 		calls[i].cmd = s.command(&calls[i])
 		_ = pipe.Process(s.ctx, calls[i].cmd) // only queues
 	}
@@ -165,14 +166,12 @@ func (s *Store) command(c *call) *redis.Cmd {
 		for _, o := range c.ops {
 			args = append(args, o.key)
 		}
-		for _, o := range c.ops {
-			args = append(args, o.request)
-		}
-		for i := 0; i < len(c.ops) && first.script == fillScript; i++ {
-			args = append(args, c.ops[i].lone)
-		}
-		for i := 0; i < len(c.ops) && first.script == fillScript; i++ {
-			args = append(args, c.ops[i].millis)
+		if first.script == fillScript {
+			args = appendFills(args, c.ops)
+		} else {
+			for _, o := range c.ops {
+				args = append(args, o.request)
+			}
 		}
 	}
 	return s.newCmd(3, append(args, s.leaseTTL)...)

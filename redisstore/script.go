@@ -53,7 +53,7 @@ func field[T any](reply any, i int) (value T) {
 }
 
 // permissions is the ACL that a store needs, where PREFIX is Options.Prefix.
-const permissions = "~PREFIX:* +eval +evalsha +time +exists +del +unlink +pexpire +get +getex +mget +getrange +strlen +set +setrange +append " +
+const permissions = "~PREFIX:* +eval +evalsha +time +exists +del +unlink +pexpire +get +getex +mget +getrange +strlen +set +setrange +append +rename " +
 	"+hget +hmget +hgetall +hset +hsetnx +hdel +xadd +xtrim +xread +xrange +xrevrange " +
 	"+zadd +zrem +zscore +zcard +zcount +zrange +zrangebyscore +zremrangebyrank +zscan"
 

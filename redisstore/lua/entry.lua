@@ -110,7 +110,7 @@ end
 -- each answers the request ARGV[i] about the entry KEYS[i], for every key that has no
 -- reply yet. The script's result is the replies, and then the server's time.
 local function each(replies, answer)
-  for i = 1, #KEYS do replies[i] = replies[i] or answer(KEYS[i], ARGV[i]) end
+  for i = 1, #KEYS do replies[i] = replies[i] or answer(KEYS[i], ARGV[i], i) end
   replies[#KEYS + 1] = now
   return replies
 end

@@ -37,7 +37,18 @@ local function others(key, parts, lease, head)
   return kept
 end
 
-local function fill(key, request)
+-- store replaces the entry with request, or with its stage, followed by the parts kept. It reports
+-- false if the server is full. A full server has refused the stage, or may have evicted it.
+local function store(key, request, stage, kept, deadline)
+  local rest = ''
+  for _, part in ipairs(kept) do rest, deadline = rest .. part.text, math.max(deadline, part.deadline) end
+  if stage and (call('EXISTS', stage) == 0 or rest ~= '' and not try('OOM', 'APPEND', stage, rest)) then return false end
+  local failure = put(key, rest == '' and request or request .. rest, stage, millisUntil(deadline)).err
+  if failure and not find(failure, 'OOM', 1, true) then error(failure, 0) end
+  return not failure
+end
+
+local function fill(key, request, i)
   local parts, head, action = (scan(key)), sub(request, 4, 3 + HEAD), sub(request, 4, 4)
   local lease = findLease(parts, tokenOf(head))
   if not lease or action ~= 'R' and not sameGrant(lease.text, head) then
@@ -54,10 +65,13 @@ local function fill(key, request)
     save(key, kept)
     return DONE + awaited
   end
-  for _, part in ipairs(kept) do request, deadline = request .. part.text, math.max(deadline, part.deadline) end
-  if try('OOM', 'SET', key, request, 'PX', millisUntil(deadline)) then return DONE + awaited end
+  if store(key, request, stages[i], kept, deadline) then return DONE + awaited end
   release(key, parts, lease)
   return FULL + awaited
 end
 
-local function main() return each(replies, fill) end
+local function main()
+  each(replies, fill)
+  for _, stage in pairs(stages) do call('UNLINK', stage) end
+  return replies
+end
