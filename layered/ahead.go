@@ -40,12 +40,12 @@ func (c *Cache[K, V]) wantsRefresh(key K, a answer[V], now clock.Instant) bool {
 // refreshAhead rebuilds entries that are due, as far as there is room in the
 // background. A later read tries again for the rest.
 func (c *Cache[K, V]) refreshAhead(ctx context.Context, load loader[K, V], due []keyRead[K, V]) {
-	if !load.exists() || len(c.background) == cap(c.background) {
+	if !load.exists() || c.background.spent() {
 		return
 	}
 	r := c.newRead(ctx, scope{}, ahead, load, c.now())
 	for keyReads := range slices.Chunk(due, load.batchSize()) {
-		if !c.enterBackground() {
+		if !c.background.take() {
 			return
 		}
 		for _, k := range keyReads {
@@ -65,7 +65,7 @@ func (c *Cache[K, V]) refreshAhead(ctx context.Context, load loader[K, V], due [
 // slow to give m. Otherwise a value too large for CallTimeout would be loaded again
 // every MaxLag for ever.
 func (c *Cache[K, V]) fetchAgain(m *miss[K, V]) {
-	if m.secondTry || m.purpose != getting && m.purpose != peeking || !c.enterBackground() {
+	if m.secondTry || m.purpose != getting && m.purpose != peeking || !c.background.take() {
 		return
 	}
 	r := c.newRead(c.ctx, scope{}, peeking, loader[K, V]{}, c.now())
@@ -73,16 +73,41 @@ func (c *Cache[K, V]) fetchAgain(m *miss[K, V]) {
 	go c.readInBackground(r, []keyRead[K, V]{{key: m.key, newerThan: m.newerThan + 1}}, func(*keyRead[K, V]) {})
 }
 
-func (c *Cache[K, V]) enterBackground() bool {
+func (c *Cache[K, V]) readInBackground(r read[K, V], keyReads []keyRead[K, V], answered func(*keyRead[K, V])) {
+	defer c.background.release()
+	c.fetchMany(c.ctx, &r, keyReads, answered)
+}
+
+// An allowance limits the reads that no caller waits for, in one cache or in its group.
+type allowance struct {
+	tokens chan struct{}
+	group  *allowance // that each read counts against as well, or nil
+}
+
+func newAllowance(reads int, group *allowance) *allowance {
+	return &allowance{make(chan struct{}, max(reads, 1)), group}
+}
+
+func (a *allowance) spent() bool {
+	return a != nil && (len(a.tokens) == cap(a.tokens) || a.group.spent())
+}
+
+// take reports whether there is room for one more read, which must then call release.
+func (a *allowance) take() bool {
 	select {
-	case c.background <- struct{}{}:
-		return true
+	case a.tokens <- struct{}{}:
 	default:
 		return false
 	}
+	if a.group != nil && !a.group.take() {
+		<-a.tokens
+		return false
+	}
+	return true
 }
 
-func (c *Cache[K, V]) readInBackground(r read[K, V], keyReads []keyRead[K, V], answered func(*keyRead[K, V])) {
-	defer func() { <-c.background }()
-	c.fetchMany(c.ctx, &r, keyReads, answered)
+func (a *allowance) release() {
+	for ; a != nil; a = a.group {
+		<-a.tokens
+	}
 }

@@ -50,7 +50,7 @@ type Cache[K comparable, V any] struct {
 	slots       *slots.Queue
 	window      window[K, V]
 	pauses      *localcache.Cache[K, pause]
-	background  chan struct{} // one token per read that no caller waits for
+	background  *allowance
 	missing     missRate
 	writing     atomic.Int64 // fills and publications that Close waits for
 
@@ -113,9 +113,6 @@ func (c *Cache[K, V]) init(opts Options[K, V], soloView *coherence.View) (err er
 	if c.keeper, err = values.NewKeeper(values.Config[V]{Codec: opts.Codec, Clone: opts.Clone, Stored: opts.Store != nil}); err != nil {
 		return err
 	}
-	if c.pauses, err = localcache.New[K, pause](pauseBytes); err != nil {
-		return err
-	}
 	c.opts, c.shape = opts, xxhash.Sum64String(c.keys.Shape())
 	c.loader = loader[K, V]{opts.Load, opts.LoadMany}
 	c.bloom = newGuard(opts.Bloom)
@@ -127,7 +124,6 @@ func (c *Cache[K, V]) init(opts Options[K, V], soloView *coherence.View) (err er
 	if err := c.takeShare(); err != nil {
 		return err
 	}
-	c.background = make(chan struct{}, max(1, opts.MaxLoads/backgroundShare))
 	c.closed = sync.OnceValue(c.close)
 
 	if c.tier, err = c.openTier(soloView); err != nil {
@@ -140,12 +136,18 @@ func (c *Cache[K, V]) init(opts Options[K, V], soloView *coherence.View) (err er
 	return nil
 }
 
-// takeShare gives the cache its L1 and its loader slots: its own, or a share of its group's.
+// takeShare gives the cache its memory and its loader slots: its own, or a share of its group's.
 func (c *Cache[K, V]) takeShare() (err error) {
 	var pool *slots.Pool
-	g := c.opts.Group
+	g, forPauses := c.opts.Group, int64(pauseBytes)
+	c.background = newAllowance(c.opts.MaxLoads/backgroundShare, nil)
 	if g != nil {
 		pool, c.observer = g.slots, g.opts.Observer
+		forPauses = min(max(g.opts.LocalBytes/256, pauseBytes/64), pauseBytes)
+		c.background = newAllowance(min(c.opts.MaxLoads, g.opts.MaxLoads/2)/backgroundShare, g.background)
+	}
+	if c.pauses, err = localcache.New[K, pause](forPauses); err != nil {
+		return err
 	}
 	if g != nil && c.opts.LocalBytes > noL1 {
 		c.local = localcache.NewIn[K, entry[V]](g.memory)
@@ -218,6 +220,14 @@ func (c *Cache[K, V]) close() error {
 		defer g.leave(c.opts.Name)
 	}
 	return c.unavailable(c.tier.Close())
+}
+
+// maxLag returns the store's MaxLag, or its default for a cache without a store.
+func (c *Cache[K, V]) maxLag() time.Duration {
+	if c.opts.Store == nil {
+		return 2 * time.Second
+	}
+	return c.timing.Lag
 }
 
 // unavailable turns the tier's failure to write into ErrUnavailable.

@@ -20,9 +20,6 @@ const (
 
 	// keptChanges is how many of the latest unannounced changes a cache remembers.
 	keptChanges = 32
-
-	// soloLag stands in for MaxLag in a cache without a store.
-	soloLag = 2 * time.Second
 )
 
 // A Change is a reload that found a new value, which no invalidation had announced.
@@ -56,13 +53,9 @@ func (m *miss[K, V]) checkForChange() {
 		c.changes.suspects.Add(-1)
 		return
 	}
-	lag := c.timing.Lag
-	if c.opts.Store == nil {
-		lag = soloLag
-	}
 	key, cell, found := m.key, c.view.Cell(c.watch.AnyKey.Key(m.request[0].Key)), time.Now()
 	cells, tick, asOf := old.cells(), old.tick, old.asOf
-	time.AfterFunc(lag, func() {
+	time.AfterFunc(c.maxLag(), func() {
 		defer c.changes.suspects.Add(-1)
 		informed := c.now().trusted && cells.Trusted(clock.Now()) && !c.closing.Load()
 		if informed && cell.Current(asOf) && c.clear.Current(tick) && cells.Current(tick) {

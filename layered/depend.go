@@ -59,15 +59,13 @@ func (c *Cache[K, V]) track(call *call, key K, e *entry[V]) {
 		until = 0
 	}
 	followed := false
+	var cell *coherence.Cell
 	call.depend(func(d *dependencies) {
 		if d.follows(c.view) {
 			followed = true
 			d.add(c.clear)
 			if keys, known := d.keys[space{c.view, c.watch.AnyKey}]; keys != nil || !known {
-				cell := c.view.Cell(tag)
-				if _, named := cell.Name(); !named {
-					cell.SetName(c.keys.Text(key))
-				}
+				cell = c.view.Cell(tag)
 				d.add(cell)
 			}
 		}
@@ -77,6 +75,11 @@ func (c *Cache[K, V]) track(call *call, key K, e *entry[V]) {
 			d.until, d.proven = min(d.until, until), min(d.proven, c.provenUntil(e))
 		}
 	})
+	if cell != nil {
+		if _, named := cell.Name(); !named {
+			cell.SetName(c.keys.Text(key))
+		}
+	}
 	if followed {
 		c.tier.KeepKeyStamps()
 	}
@@ -195,7 +198,7 @@ func (d *dependencies) sum(own *coherence.Cell, results int) inheritance {
 	for _, keys := range d.keys {
 		b.cells = slices.AppendSeq(b.cells, maps.Keys(keys))
 	}
-	b.bytesEach = cellBytes * int64(len(b.cells)) / int64(results)
+	b.bytesEach = weigh(b.cells) / int64(results)
 	b.foreign = slices.ContainsFunc(b.cells, func(cell *coherence.Cell) bool { return cell.View() != d.view })
 	return b
 }

@@ -22,9 +22,12 @@ type power struct {
 // and Set and Refresh act as Delete. An entry of another cache that is built from such
 // a read lasts for MaxLag at most.
 //
-// Once it is on again it takes no entry that was loaded before then, so no read
-// goes back to a value older than those that the loader has given meanwhile.
+// Once it is on again it takes no entry whose load began before then. So even a
+// write that forgot to invalidate, and was seen meanwhile, does not seem undone.
 func (c *Cache[K, V]) SetEnabled(enabled bool) { c.flip(&c.power.cacheOff, enabled) }
+
+// Enabled reports whether both the cache and its group are switched on.
+func (c *Cache[K, V]) Enabled() bool { return !c.power.off.Load() }
 
 func (c *Cache[K, V]) setGroupEnabled(enabled bool) { c.flip(&c.power.groupOff, enabled) }
 
@@ -44,13 +47,14 @@ func (c *Cache[K, V]) flip(switchedOff *bool, enabled bool) {
 		c.opts.Logger.Warn("layered: the cache is switched off on this instance")
 	default:
 		p.onSince.Store(int64(clock.Now()))
+		c.bloom.rebuild()
 		p.off.Store(false)
 		c.opts.Logger.Info("layered: the cache is switched on again on this instance")
 	}
 }
 
-// predates reports whether an entry that was loaded then is from before the cache was last switched on.
-func (p *power) predates(loaded clock.Instant) bool {
+// predates reports whether an entry whose load began then is from before the cache was last switched on.
+func (p *power) predates(began clock.Instant) bool {
 	since := clock.Instant(p.onSince.Load())
-	return since != 0 && loaded < since
+	return since != 0 && began < since
 }

@@ -8,7 +8,18 @@ import (
 
 // cellBytes is what an entry is charged for each of its tags: a pointer, and a
 // share of the cell, which other entries may point to as well.
-const cellBytes, pointerBytes = 96, 8
+const cellBytes, pointerBytes = 112, 8
+
+// weigh returns what an entry is charged for cells and their names.
+func weigh(cells coherence.Cells) (bytes int64) {
+	const stringBytes = 24 // a header, and rounding
+	for _, cell := range cells {
+		if name, named := cell.Name(); named {
+			bytes += stringBytes + int64(len(name))
+		}
+	}
+	return bytes + cellBytes*int64(len(cells))
+}
 
 // An entry is a decoded value, or an absence, as L1 holds it. It never changes
 // once readers can see it. What a hit reads comes first.

@@ -1,6 +1,7 @@
 package layered
 
 import (
+	"cmp"
 	"context"
 )
 
@@ -89,6 +90,7 @@ func (c *Cache[K, V]) peek(ctx context.Context, sc scope, key K) answer[V] {
 type answer[V any] struct {
 	entry   *entry[V]
 	err     error
+	basis   *entry[V] // see miss.basis; a loader can make its result from err
 	outcome outcome
 }
 
@@ -111,7 +113,7 @@ func (c *Cache[K, V]) record(sc scope, key K, a answer[V]) {
 		c.hot.Sample(key)
 	}
 	if sc.tracks() {
-		c.track(sc.call, key, a.entry)
+		c.track(sc.call, key, cmp.Or(a.entry, a.basis))
 	}
 }
 

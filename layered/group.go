@@ -46,15 +46,18 @@ type GroupOptions struct {
 // that are operated as one. Caches join it through [Options].Group. It is safe for
 // concurrent use.
 type Group struct {
-	opts   GroupOptions
-	memory *localcache.Budget
-	slots  *slots.Pool
-	view   *coherence.View // that its caches share, if there is no store
+	opts       GroupOptions
+	memory     *localcache.Budget
+	slots      *slots.Pool
+	background *allowance
+	view       *coherence.View // that its caches share, if there is no store
 
 	// writer is a cache that holds nothing and is no member. The group's own
 	// invalidations go through it, so they are marked and retried as any cache's are.
 	writer *Cache[bool, bool]
 	closed func() error
+
+	joining sync.Mutex // is held while a cache is opened, which may wait for the store; it comes before mu
 
 	mu      sync.Mutex
 	members map[string]member // nil once the group is closed
@@ -76,6 +79,7 @@ func NewGroup(opts GroupOptions) (*Group, error) {
 	opts.LocalBytes, opts.MaxLoads = cmp.Or(opts.LocalBytes, 256<<20), cmp.Or(opts.MaxLoads, 64)
 
 	g := &Group{opts: opts, slots: slots.NewShared(opts.MaxLoads), members: map[string]member{}}
+	g.background = newAllowance(opts.MaxLoads/backgroundShare, nil)
 	if opts.Store == nil {
 		g.view = tier.NewSoloView()
 	}
@@ -93,20 +97,26 @@ func NewGroup(opts GroupOptions) (*Group, error) {
 
 // join adds the cache that open makes, unless its name is taken.
 func (g *Group) join(name string, open func() (member, error)) error {
+	g.joining.Lock()
+	defer g.joining.Unlock()
 	g.mu.Lock()
-	defer g.mu.Unlock()
+	closed, taken := g.members == nil, g.members[name] != nil || name == groupName
+	g.mu.Unlock()
 	switch {
-	case g.members == nil:
+	case closed:
 		return fmt.Errorf("Options.Group: %w", ErrClosed)
-	case g.members[name] != nil || name == groupName:
+	case taken:
 		return errors.New("Options.Group has a cache of this name already")
 	}
 	m, err := open()
-	if err == nil {
-		g.members[name] = m
-		m.setGroupEnabled(!g.off)
+	if err != nil {
+		return err
 	}
-	return err
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.members[name] = m
+	m.setGroupEnabled(!g.off)
+	return nil
 }
 
 // leave frees the name of a cache that has been closed.
@@ -156,11 +166,16 @@ func (g *Group) Stats() Stats {
 	return s
 }
 
+// Logger returns the logger of the group's caches that have none of their own.
+func (g *Group) Logger() *slog.Logger { return cmp.Or(g.opts.Logger, slog.Default()) }
+
 // Close closes all of the group's caches at once, as [Cache.Close] does, and refuses
 // new ones. It leaves the store open.
 func (g *Group) Close() error { return g.closed() }
 
 func (g *Group) close() error {
+	g.joining.Lock()
+	defer g.joining.Unlock()
 	g.mu.Lock()
 	caches := append(slices.Collect(maps.Values(g.members)), byText[bool, bool]{g.writer})
 	g.members = nil

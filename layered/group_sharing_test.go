@@ -76,3 +76,11 @@ func TestNamesOfTagsCountTowardLocalBytes(t *testing.T) {
 	}
 	runtime.KeepAlive(c)
 }
+
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC()
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc)
+}

@@ -76,7 +76,6 @@ func (c *Cache[K, V]) Inspect(ctx context.Context, key K) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	keyTag := c.watch.AnyKey.Key(id)
 	info := Info{Marked: c.clear.Marked()}
 	c.flights.With(id, func(lock *flight.Key[*miss[K, V]]) {
 		for m := range lock.Flights {
@@ -88,19 +87,37 @@ func (c *Cache[K, V]) Inspect(ctx context.Context, key K) (Info, error) {
 		info.Local.Valid, info.Local.Bytes = c.valid(e, c.now()), c.local.Cost(key)
 	}
 
-	last := max(c.view.Noted(keyTag), c.view.Noted(c.clear.Tag()))
-	stored, err := c.tier.Inspect(ctx, id, last == 0)
-	info.Invalidated = wallTime(max(last, stored.Invalidated))
-	info.Marked, info.Lease = info.Marked || stored.Marked, stored.Lease
-	if m := (&miss[K, V]{cache: c, key: key}); stored.Bytes > 0 && m.decode(stored.Entry) == nil {
-		valid, failure := c.judgeStored(keyTag, stored.Entry, m.made.cells())
-		info.Stored, err = c.describe(key, &m.made, &info), cmp.Or(err, failure)
-		info.Stored.Valid, info.Stored.Bytes = valid && !c.power.predates(m.made.loaded), stored.Bytes
-	}
-	if err != nil && ctx.Err() != nil {
+	info.Invalidated = wallTime(max(c.view.Noted(c.watch.AnyKey.Key(id)), c.view.Noted(c.clear.Tag())))
+
+	// The store's calls have their own deadlines, and go on without a caller that leaves.
+	whole, done := info, make(chan error, 1)
+	go func() { done <- c.inspectStore(ctx, key, id, &whole) }()
+	select {
+	case err = <-done:
+		return whole, cmp.Or(ctx.Err(), c.unavailable(err))
+	case <-ctx.Done():
 		return info, ctx.Err()
 	}
-	return info, c.unavailable(err)
+}
+
+// inspectStore adds to info what the store has for key.
+func (c *Cache[K, V]) inspectStore(ctx context.Context, key K, id string, info *Info) error {
+	stored, err := c.tier.Inspect(ctx, id, info.Invalidated.IsZero())
+	if stored.Invalidated != 0 {
+		info.Invalidated = wallTime(stored.Invalidated)
+	}
+	if info.Marked, info.Lease = info.Marked || stored.Marked, stored.Lease; stored.Bytes == 0 {
+		return err
+	}
+	m := &miss[K, V]{cache: c, key: key}
+	began, unreadable := m.decode(stored.Entry)
+	if unreadable != nil { // to a read it is a miss
+		return err
+	}
+	valid, failure := c.judgeStored(c.watch.AnyKey.Key(id), stored.Entry, m.made.cells())
+	info.Stored = c.describe(key, &m.made, info)
+	info.Stored.Valid, info.Stored.Bytes = valid && !c.power.predates(began), stored.Bytes
+	return cmp.Or(err, failure)
 }
 
 // judgeStored reports whether a stored entry with these tags is valid. It waits for any stamps that it needs.

@@ -39,6 +39,7 @@ const (
 // callLoader makes one call of the loader, and yields what it gave for each of keys.
 func (c *Cache[K, V]) callLoader(ctx context.Context, spec *loadSpec[K, V], keys []K, yield func(int, V, presence)) (err error) {
 	if c.observer != nil {
+		defer catch(&err) // the observer's panic; the loader's is caught below, for the observer to see
 		var end func(error)
 		ctx, end = c.observeLoad(ctx, spec, keys)
 		defer func() { end(err) }()
@@ -50,7 +51,7 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, spec *loadSpec[K, V], keys
 		switch {
 		case err == nil:
 			yield(0, value, present)
-		case errors.Is(err, ErrNotFound) || c.opts.NotFound != nil && errors.Is(err, c.opts.NotFound):
+		case c.meansAbsent(err):
 			yield(0, value, notFound)
 		default:
 			return err
@@ -59,6 +60,9 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, spec *loadSpec[K, V], keys
 	}
 
 	found, err := l.many(ctx, slices.Clone(keys))
+	if len(keys) > 1 && c.meansAbsent(err) {
+		return errors.New(err.Error()) // it is not about every key, and no caller may take it so
+	}
 	if err != nil {
 		return err
 	}
@@ -83,6 +87,10 @@ func (c *Cache[K, V]) callLoader(ctx context.Context, spec *loadSpec[K, V], keys
 		yield(i, none, absence)
 	}
 	return nil
+}
+
+func (c *Cache[K, V]) meansAbsent(err error) bool {
+	return errors.Is(err, ErrNotFound) || c.opts.NotFound != nil && errors.Is(err, c.opts.NotFound)
 }
 
 // An origin is what all results of one load have in common.
@@ -216,7 +224,11 @@ func (l *load[K, V]) Abort(reason error) {
 }
 
 func (l *load[K, V]) fail(err error) {
-	l.cache.conclude(l.misses, slices.Repeat([]result{{err: err}}, len(l.misses)), nil)
+	var from *origin
+	if l.began != 0 {
+		from = &l.origin
+	}
+	l.cache.conclude(l.misses, slices.Repeat([]result{{err: err}}, len(l.misses)), from)
 }
 
 // countLoad keeps the statistics of one loader call, and returns its error as callers get it.

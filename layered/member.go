@@ -1,6 +1,10 @@
 package layered
 
-import "context"
+import (
+	"context"
+
+	"example.com/layercache/internal/tier"
+)
 
 // A Member is a cache of a [Group], whatever its types, as an operator's tools see it.
 // Its methods are those of [Cache], with keys as text.
@@ -37,6 +41,9 @@ func (c byText[K, V]) Delete(ctx context.Context, text string) error {
 	key, err := c.keys.Parse(text)
 	if err != nil {
 		return wrap(c.opts.Name, err)
+	}
+	if own, ok := any(key).(tier.Purged); ok {
+		return c.InvalidateTags(ctx, own.PurgeTags()...)
 	}
 	return c.Cache.Delete(ctx, key)
 }

@@ -66,6 +66,7 @@ type miss[K comparable, V any] struct {
 	// Fixed once it has landed.
 	entry  *entry[V]
 	err    error
+	basis  *entry[V] // if its loader failed: an entry with no value, for what that had read
 	source outcome
 }
 
@@ -261,9 +262,9 @@ func (m *miss[K, V]) examine(stored tier.Entry, now clock.Instant) {
 		useful = min(stored.Expires.Add(c.opts.grace()), stored.Keep)
 	}
 	if stored.Version > m.newerThan && now < useful {
-		if err := m.decode(stored); err != nil {
+		if began, err := m.decode(stored); err != nil {
 			c.counters.codecErrors.Add(1)
-		} else if !c.power.predates(m.made.loaded) {
+		} else if !c.power.predates(began) {
 			m.judge(stored.Epoch, stored.Position, now)
 			return
 		}

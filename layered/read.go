@@ -198,7 +198,7 @@ func (c *Cache[K, V]) deliver(r *read[K, V], k *keyRead[K, V]) bool {
 		if r.purpose == getting && !m.closed() && c.takeStale(k) {
 			return true
 		}
-		k.answer = failure[V](m.err)
+		k.answer = answer[V]{err: m.err, basis: m.basis, outcome: failed}
 		return !errors.Is(m.err, errBackingOff)
 	case m.entry == nil:
 		k.answer = answer[V]{outcome: missed}

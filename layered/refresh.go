@@ -15,7 +15,7 @@ import (
 // [Cache.Delete]. Under [Update] it acts as Delete.
 func (c *Cache[K, V]) Refresh(ctx context.Context, keys ...K) error {
 	sc := scopeOf(ctx)
-	if sc.tx != nil {
+	if sc.tx != nil || c.power.off.Load() {
 		return c.Delete(ctx, keys...)
 	}
 	var keyReads []keyRead[K, V]

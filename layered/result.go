@@ -88,24 +88,22 @@ func (m *miss[K, V]) finish(r *result, from *origin, now clock.Instant) (tier.Fi
 		if m.noteFailure(r.err) {
 			fill.Ending = tier.Fail
 		}
+		if from != nil {
+			m.basis = new(entry[V])
+			m.date(m.basis, m.withInherited(nil, from.inherited.cells), from)
+		}
 		return fill, leaveL1
 	}
 
 	c.endPause(m.key)
-	cells := m.withInherited(c.view.Cells(r.tags), from.inherited.cells)
-	e.setCells(cells)
-	m.source, m.size = loaded, r.size+cellBytes*int64(len(r.tags))+from.inherited.bytesEach
+	own := c.view.Cells(r.tags)
+	cells := m.withInherited(own, from.inherited.cells)
+	m.date(e, cells, from)
+	m.source, m.size = loaded, r.size+weigh(own)+from.inherited.bytesEach
 	if len(r.tags) > 0 { // so it has its own copy of the list
 		m.size += pointerBytes * int64(len(from.inherited.cells))
 	}
-	e.tick, e.proven, e.foreign, e.loaded = from.moment.Tick, from.inherited.proven, from.inherited.foreign, now
-	e.version, e.confirmed = m.newerThan+1, m.status == tier.Leased
-	if e.confirmed {
-		e.version = m.grant.Stamp
-	}
-	// An entry that is not stored is seen only by this flight's readers, so it needs no expiry.
-	e.keep = m.limit(cells, from)
-	e.expires, e.refreshAt, e.windowed = clock.Never, clock.Never, e.keep != clock.Never
+	e.loaded = now
 
 	switch {
 	case m.status == tier.Busy || m.status == tier.Marked || m.status == tier.Skipped:
@@ -137,6 +135,19 @@ func (m *miss[K, V]) finish(r *result, from *origin, now clock.Instant) (tier.Fi
 	return fill, putInL1
 }
 
+// date gives e what says for how long a result of the flight's load is right.
+func (m *miss[K, V]) date(e *entry[V], cells coherence.Cells, from *origin) {
+	e.setCells(cells)
+	e.tick, e.proven, e.foreign = from.moment.Tick, from.inherited.proven, from.inherited.foreign
+	e.version, e.confirmed = m.newerThan+1, m.status == tier.Leased
+	if e.confirmed {
+		e.version = m.grant.Stamp
+	}
+	// An entry that is not stored is seen only by this flight's readers, so it needs no expiry.
+	e.keep = m.limit(cells, from)
+	e.expires, e.refreshAt, e.windowed = clock.Never, clock.Never, e.keep != clock.Never
+}
+
 // withInherited returns own and inherited cells together. A batch's results share the
 // inherited list where they can. The tag of the flight's own key is left out: a Refresh
 // whose loader looked at the old value would otherwise void its result by announcing it.
@@ -161,6 +172,11 @@ func (m *miss[K, V]) limit(cells coherence.Cells, from *origin) clock.Instant {
 		return clock.Never
 	case m.status == tier.Marked:
 		return from.began
+	case m.status == tier.Leased && !m.OpenTo(from.moment.Tick):
+		// It was invalidated while it waited for a slot, so its lease tells nothing of marks or windows.
+		return from.began
+	case m.status == tier.Skipped: // nor has anything told a cache that is switched off
+		limit = min(limit, from.began.Add(c.maxLag()))
 	case m.status == tier.Leased:
 		limit = min(limit, m.grant.Until)
 	}
@@ -173,8 +189,8 @@ func (m *miss[K, V]) limit(cells coherence.Cells, from *origin) clock.Instant {
 	return limit
 }
 
-// decode makes the flight's entry from a stored one.
-func (m *miss[K, V]) decode(stored tier.Entry) error {
+// decode makes the flight's entry from a stored one, and returns when that one's load began.
+func (m *miss[K, V]) decode(stored tier.Entry) (began clock.Instant, _ error) {
 	c, e := m.cache, &m.made
 	h, data, err := decodePayload(stored.Payload)
 	*e = entry[V]{
@@ -186,7 +202,7 @@ func (m *miss[K, V]) decode(stored tier.Entry) error {
 		err = m.restore(data, stored.Fingerprint^c.shape)
 	}
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if c.opts.Tags != nil && !h.absent {
 		// The entry may be from before a deploy that added to Options.Tags.
@@ -195,8 +211,8 @@ func (m *miss[K, V]) decode(stored tier.Entry) error {
 		}
 	}
 	e.setCells(c.view.Cells(h.tags))
-	m.size += cellBytes * int64(len(h.tags))
-	return nil
+	m.size += weigh(e.cells())
+	return e.loaded.Add(-h.took), nil
 }
 
 func (m *miss[K, V]) restore(data []byte, fingerprint uint64) (err error) {

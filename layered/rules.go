@@ -34,7 +34,7 @@ func (c *Cache[K, V]) accepts(r *read[K, V], k *keyRead[K, V]) bool {
 	case r.purpose == refreshing || !m.OpenTo(r.tick):
 		return false
 	case e == nil:
-		return true
+		return m.basis == nil || c.current(m.basis)
 	}
 	vouched := r.began.trusted && (!e.foreign || e.tags.Trusted(r.began.now)) || r.began.now < e.proven
 	return vouched && c.current(e) && e.version > k.newerThan && r.began.now < e.keep

@@ -13,7 +13,7 @@ const (
 	minBackoff = 100 * time.Millisecond
 	maxBackoff = 30 * time.Second
 
-	// pauseBytes bounds the pauses that a cache remembers: about 20,000.
+	// pauseBytes bounds the pauses that a cache remembers: about 20,000. In a group it has less.
 	pauseBytes = 4 << 20
 )
 

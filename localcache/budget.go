@@ -12,6 +12,8 @@ const (
 	balancesPerBudget, overdueRounds = 128, 4
 	// redealt is the part of a full budget that one balancing takes from all caches and deals out again.
 	redealt = 1.0 / 512
+	// quietRounds is how many balancings without a claim show that the caches with the memory are idle.
+	quietRounds = 32
 	// fullAt is the part of a budget that is taken when it counts as full.
 	fullAt = 31.0 / 32
 	// evenShareKept is the part of an even share that a cache can always have.
@@ -30,13 +32,15 @@ type Budget struct {
 
 	mu     sync.Mutex // taken before a cache's locks
 	shares []*share
+	quiet  int // balancings of a full budget since the last claim
 }
 
 // A share is one cache's part of a budget. Budget.mu guards it.
 type share struct {
-	cache sharer
-	bytes float64
-	claim float64 // about how many misses twice the bytes would have saved since the last balancing
+	cache   sharer
+	bytes   float64
+	claim   float64 // about how many misses twice the bytes would have saved since the last balancing
+	starved bool    // it has dropped entries since then, with less than an even share
 }
 
 // A sharer is a cache of any type.
@@ -92,7 +96,7 @@ func (b *Budget) balance() {
 	b.written.Store(0)
 	total := float64(b.bytes)
 	least := total * evenShareKept / float64(len(b.shares))
-	var taken, claims float64
+	var taken, claims, starved float64
 	for _, s := range b.shares {
 		used, p := s.cache.usage()
 		unused := max(s.bytes-float64(used), 0)
@@ -101,13 +105,16 @@ func (b *Budget) balance() {
 		}
 		s.bytes = float64(used) + unused
 		s.claim = p.returnsPerByte * max(s.bytes, least)
+		if s.starved = p.dropped && s.bytes < total/float64(len(b.shares)); s.starved {
+			starved++
+		}
 		taken, claims = taken+s.bytes, claims+s.claim
 	}
 
 	// Every cache may use all that is free, since the next balancing comes before much of it can be.
 	free := total - taken
 	if taken > total*fullAt {
-		b.redeal(claims, least)
+		b.redeal(claims, starved, least)
 		free = 0
 	}
 	for _, s := range b.shares {
@@ -118,12 +125,20 @@ func (b *Budget) balance() {
 // redeal adds to each share by its claim, and then scales what the shares have beyond
 // least so that they fit. In time each is in proportion to its claim, and one more byte
 // then saves as many misses in one cache as in any other.
-func (b *Budget) redeal(claims, least float64) {
+//
+// A loop over far more keys than a cache holds makes no claim. So when no cache has had one
+// for quietRounds, those that are starved gain instead, from any that are idle.
+func (b *Budget) redeal(claims, starved, least float64) {
 	total := float64(b.bytes)
+	if b.quiet++; claims > 0 {
+		b.quiet = 0
+	}
 	var kept, beyond float64
 	for _, s := range b.shares {
 		if s.claim > 0 {
 			s.bytes += total * redealt * s.claim / claims
+		} else if s.starved && b.quiet > quietRounds {
+			s.bytes += total * redealt / starved
 		}
 		kept, beyond = kept+min(s.bytes, least), beyond+max(s.bytes-least, 0)
 	}

@@ -21,7 +21,10 @@ func (c *Cell) Name() (name string, known bool) {
 
 // SetName gives the cell its name.
 func (c *Cell) SetName(name string) {
-	c.name.Store(new(strings.Clone(name[:min(len(name), maxNameBytes)])))
+	if len(name) > maxNameBytes {
+		name = strings.ToValidUTF8(name[:maxNameBytes], "")
+	}
+	c.name.Store(new(strings.Clone(name)))
 }
 
 // NamedCells returns the cells of the user's tags with these texts, and names them.

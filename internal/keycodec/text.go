@@ -23,14 +23,15 @@ func (c *Codec[K]) string(key *K) *string {
 	return (*string)(unsafe.Add(unsafe.Pointer(key), c.fields[0].offset))
 }
 
-// Text returns key for people.
+// Text returns key for people. It takes the type's own text only if that leads back to key,
+// which it may not if the methods are those of an embedded field.
 func (c *Codec[K]) Text(key K) string {
 	if c.isString() {
 		return *c.string(&key)
 	}
-	if own, ok := any(&key).(ownText); ok {
-		if text, err := own.MarshalText(); err == nil {
-			return string(text)
+	if text, ok := marshal(key); ok {
+		if back, ok := c.parse(text); ok && back == key {
+			return text
 		}
 	}
 	text, _ := c.Encode(key)
@@ -38,19 +39,41 @@ func (c *Codec[K]) Text(key K) string {
 }
 
 // Parse is the inverse of Text. Its error tells the form of a key.
-func (c *Codec[K]) Parse(text string) (key K, _ error) {
-	if c.isString() {
-		*c.string(&key) = text
-		return key, nil
-	}
-	if own, ok := any(&key).(ownText); ok && own.UnmarshalText([]byte(text)) == nil {
-		return key, nil
-	}
-	key, ok := c.Decode(strings.ReplaceAll(text, " ", "%20"))
+func (c *Codec[K]) Parse(text string) (K, error) {
+	key, ok := c.parse(text)
 	if !ok {
 		return key, fmt.Errorf("%q is not a key; a key is %s", text, c.Form())
 	}
 	return key, nil
+}
+
+func (c *Codec[K]) parse(text string) (key K, ok bool) {
+	if c.isString() {
+		*c.string(&key) = text
+		return key, true
+	}
+	if key, ok = c.Decode(strings.ReplaceAll(text, " ", "%20")); ok {
+		return key, true
+	}
+	return unmarshal[K](text)
+}
+
+// marshal and unmarshal run the key type's own methods. One that panics has failed.
+func marshal[K any](key K) (string, bool) {
+	defer func() { _ = recover() }()
+	own, has := any(&key).(ownText)
+	if !has {
+		return "", false
+	}
+	text, err := own.MarshalText()
+	return string(text), err == nil
+}
+
+func unmarshal[K any](text string) (key K, _ bool) {
+	defer func() { _ = recover() }()
+	own, has := any(&key).(ownText)
+	parsed := has && own.UnmarshalText([]byte(text)) == nil
+	return key, parsed
 }
 
 // Form describes the text of a key. A key type may do so itself, with a method KeyForm.
@@ -59,8 +82,8 @@ func (c *Codec[K]) Form() string {
 	if own, ok := any(&key).(interface{ KeyForm() string }); ok {
 		return own.KeyForm()
 	}
-	if _, ok := any(&key).(ownText); ok && !c.isString() {
-		return fmt.Sprintf("the text of a %T, such as %s", key, c.Text(key))
+	if text, ok := marshal(key); ok && !c.isString() && len(c.fields) == 1 {
+		return fmt.Sprintf("the text of a %T, such as %s", key, text)
 	}
 	switch len(c.fields) {
 	case 0:

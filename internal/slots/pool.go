@@ -39,6 +39,8 @@ func NewShared(slots int) *Pool { return &Pool{slots: slots, shared: true} }
 //
 // A lent slot is free for other queues. In its own queue only a job that a loader waits
 // for may use it, and only where loaders could otherwise fill every slot and all wait for one more.
+//
+// A queue that shares its pool leaves some free. Of 16 slots one busy queue gets 12, and two get 7 and 6.
 func (q *Queue) hasRoom(priority Priority) bool {
 	p, held := q.pool, q.running.jobs
 	free := p.slots - p.active - q.lent

@@ -40,3 +40,7 @@ type Versioned[V any] struct {
 
 // ErrBypassed answers a Query whose context is under Bypass or Update.
 var ErrBypassed = errors.New("the cache is bypassed")
+
+// A Purged key is one of several entries for the same thing, as a page has variants. An
+// operator's delete of it invalidates these tags, which they all have.
+type Purged interface{ PurgeTags() []string }

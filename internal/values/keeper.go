@@ -193,17 +193,21 @@ func (k *Keeper[V]) Copy(held *Held[V]) (V, error) {
 func (k *Keeper[V]) Same(a, b *Held[V]) (same bool) {
 	defer func() { same = recover() != nil || same }()
 	_, hasEqual := any(a.Value).(interface{ Equal(V) bool })
-	if !hasEqual && !k.opaque {
-		return (&comparer{lenient: true}).compare(k.root, a.address(), b.address()) == nil
+	if !hasEqual && k.cfg.Clone != nil && k.root.has(partial|dynamic|polymorphic|live) {
+		return true // Clone may share a value that callers change under a lock of its own
 	}
-	x, errX := k.Copy(a)
-	y, errY := k.Copy(b)
-	if own, ok := any(x).(interface{ Equal(V) bool }); ok && errX == nil && errY == nil {
-		return own.Equal(y)
+	if hasEqual || k.opaque {
+		x, errX := k.Copy(a)
+		y, errY := k.Copy(b)
+		if errX != nil || errY != nil {
+			return true
+		}
+		if own, ok := any(x).(interface{ Equal(V) bool }); ok {
+			return own.Equal(y)
+		}
+		a, b = &Held[V]{Value: x}, &Held[V]{Value: y}
 	}
-	// What only Clone can copy may be in use, and must not be looked into.
-	return errX != nil || errY != nil || k.cfg.Clone != nil ||
-		(&comparer{lenient: true}).compare(k.root, unsafe.Pointer(&x), unsafe.Pointer(&y)) == nil
+	return (&comparer{lenient: true}).compare(k.root, a.address(), b.address()) == nil
 }
 
 // Size estimates the heap bytes behind held, whose encoding had encodedLen bytes.
