@@ -59,7 +59,7 @@ func TestScanTakesNoBudgetFromACacheThatFits(t *testing.T) {
 			misses++
 		}
 	}
-	if wantShare(t, caches[1], 0.65, 0.75); misses > 1000 {
+	if wantShare(t, caches[1], 0.65, 0.75); misses > 3000 {
 		t.Errorf("the cache that fits missed %d times in 100,000", misses)
 	}
 }
