@@ -7,6 +7,8 @@
 // transaction. Package redisstore provides the store; without one, a cache is
 // complete within its process and works under testing/synctest.
 //
+// A [Group] runs many caches within one amount of memory and one limit on loaders.
+//
 // # Promises
 //
 // With default options:
