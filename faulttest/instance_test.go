@@ -31,6 +31,7 @@ const (
 	tagsKey   = "lc:{lc}:tags"
 	marksKey  = "lc:{lc}:marks"
 	wakeKey   = "lc:{lc}:wake"
+	rosterKey = "lc:{lc}:roster"
 	keyStamps = "lc:{lc}:keys:*"
 	jobKeys   = "lc:{lc}:job:*"
 	beatKeys  = "lc:{*}:beat"

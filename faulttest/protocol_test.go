@@ -51,17 +51,20 @@ func TestCatchUpOverASlowLink(t *testing.T) {
 func TestFailoverBetweenAProofAndItsCatchUp(t *testing.T) {
 	t.Parallel()
 	p := startPair(t, patient)
-	replica := p.server.StartReplica()
+	replica, link := p.server.StartReplica(), redistest.StartProxy(t, p.server.Addr())
+	writer := join(t, p.db, link.Client(t))
+	must(t, p.near.store.Close())
 	p.far.warm("untouched")
 	replica.CatchUp(p.server)
 	replica.Do("REPLICAOF", "NO", "ONE")
 
 	p.proxy.HangFeed()
 	catchUp := p.proxy.Hold("xrange")
-	must(t, p.near.Delete(t.Context(), "lost"))
+	must(t, writer.Delete(t.Context(), "lost"))
 	receive(t, "the read of the log", catchUp.Caught())
 	p.proxy.Retarget(replica.Addr())
 	p.proxy.Heal()
+	link.Retarget(replica.Addr())
 
 	awaitProofs(p.far)
 	p.far.wantCached("untouched")

@@ -77,8 +77,7 @@ func (p *prover) mend(state proof) (done bool, _ error) {
 		p.stuckAt = applied
 		return false, nil
 	case !found || fork == applied && s.view.Applied() == applied:
-		// What came next has been trimmed or evicted, or cannot be read.
-		return true, p.join(state, "this instance fell behind the end of the log, or a hook keeps it from reading the log's key with XRANGE")
+		return p.skipGap(state, applied)
 	case fork == applied: // the feed has got past it meanwhile
 		return false, nil
 	}
@@ -95,6 +94,21 @@ func (p *prover) mend(state proof) (done bool, _ error) {
 	s.janitor.owe(others)
 	s.feed.restart()
 	return false, nil
+}
+
+// skipGap follows a log in which what came after applied has been trimmed or evicted, or
+// cannot be read. Joining again forgets the journal, so it must not hide a rollback.
+func (p *prover) skipGap(state proof, applied coherence.Link) (done bool, _ error) {
+	next, err := p.direct.readPage(p.store.recordsAfter(applied.Position, "+", 1))
+	if err != nil {
+		return false, err
+	}
+	rolledBack := len(next) > 0 && next[0].Prev.Position > 0 && next[0].Prev.Position < applied.Position
+	if rolledBack || state.onNewServer() && p.changed != state.server {
+		p.clearAll(state.epoch, "the server may have lost invalidations, and has too little of the log to tell which")
+		return false, nil
+	}
+	return true, p.join(state, "this instance fell behind the end of the log, or a hook keeps it from reading the log's key with XRANGE")
 }
 
 // join starts the view afresh at the head in state.

@@ -20,6 +20,7 @@ const (
 	headKey, logKey, wakeKey = "lc:{lc}:head", "lc:{lc}:log", "lc:{lc}:wake"
 	marksKey, tagsKey        = "lc:{lc}:marks", "lc:{lc}:tags"
 	keyStampsKey             = "lc:{lc}:keys:0d6b3" // of the cache "shop"
+	rosterKey                = "lc:{lc}:roster"
 	shopKey                  = "lc:shop:42"
 
 	// The epoch is the position of the log's first record.
@@ -268,8 +269,13 @@ func TestWritesFormat2(t *testing.T) {
 	}))
 	g.wantRecord("its lifting", goldenLiftTag)
 
+	roster := g.ZRange(ctx, rosterKey, 0, -1).Val()
+	if _, record := g.last(logKey, "r"); !slices.Equal(roster, []string{record[22:26], "floor"}) { // its nonces begin with its id
+		t.Errorf("the roster is %q", roster)
+	}
+
 	keys := g.Keys(ctx, "lc:{*").Val()
-	if slices.Sort(keys); !slices.Equal(keys, []string{headKey, keyStampsKey, logKey, marksKey, tagsKey, wakeKey}) {
+	if slices.Sort(keys); !slices.Equal(keys, []string{headKey, keyStampsKey, logKey, marksKey, rosterKey, tagsKey, wakeKey}) {
 		t.Errorf("the store's keys are %q", keys)
 	}
 }

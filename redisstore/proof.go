@@ -2,7 +2,6 @@ package redisstore
 
 import (
 	"cmp"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -14,8 +13,6 @@ import (
 // proofsPerLag is how many proofs are made in each MaxLag.
 const proofsPerLag = 4
 
-var errUnvouched = errors.New("redisstore: the server has changed, and no running instance has said yet that it lost nothing")
-
 // A prover keeps the proof that lets L1 be trusted: one small call, which shows that
 // this instance has applied the whole log. It also opens and closes the log's circuit
 // breaker. Fields that are not atomic belong to its one goroutine.
@@ -24,22 +21,20 @@ type prover struct {
 	period time.Duration
 	direct direct
 	wake   wait.Signal
+	last   wait.Signal                   // cuts short a pause after a failure, for the proof with which the store closes
 	ended  atomic.Pointer[chan struct{}] // closed and replaced when a proof ends
 
 	// Proofs are numbered, because a doubt is settled only by a proof that began after it.
-	begun, succeeded, doubted atomic.Uint64
+	begun, succeeded, failed, doubted atomic.Uint64
 
 	proven     atomic.Int64 // a clock.Instant: when the last proof that extended trust was sent
 	provenHead atomic.Int64 // the position of the head that it found
-	unvouched  atomic.Bool
-	instances  atomic.Int64 // about how many follow the log
+	instances  atomic.Int64 // how many follow the log
 	endEpoch   atomic.Pointer[ending]
 
-	stuckAt   coherence.Link // where the last proof found nothing to go on with
-	server    identity
-	witnessed bool          // it has trusted the log since it last joined, so it would see a rollback
-	changed   string        // the id of a server that has yet to be vouched for
-	changedAt clock.Instant // when this instance first saw it
+	stuckAt coherence.Link // where the last proof found nothing to go on with
+	server  identity
+	witness
 }
 
 // An ending asks for an epoch to be ended, which voids every entry.
@@ -106,21 +101,23 @@ func (p *prover) run() {
 		if err == nil {
 			p.succeeded.Store(number)
 			p.stuckAt, p.direct.page = coherence.Link{}, min(2*p.direct.page, pageRecords)
+		} else {
+			p.failed.Store(number)
 		}
 		p.report(err)
 		close(*p.ended.Swap(new(make(chan struct{}))))
 
 		if err != nil {
-			wait.Sleep(s.ctx, retry.next(), nil)
+			wait.Sleep(s.ctx, retry.next(), p.last.C())
 			continue
 		}
 		retry.reset()
-		rest := time.Millisecond // so that callers who hurry it cannot make it spin
-		if p.changed != "" {
-			rest = max(rest, p.period/16) // trust is being withheld, so every miss hurries it
+		rest, period := time.Millisecond, p.period // the rest keeps callers who hurry it from making it spin
+		if p.withholds {
+			rest, period = max(rest, p.period/16), p.period/4 // every miss hurries it now
 		}
 		wait.Sleep(s.ctx, rest, nil)
-		wait.Sleep(s.ctx, began.Add(p.period).Sub(clock.Now()), p.wake.C())
+		wait.Sleep(s.ctx, began.Add(period).Sub(clock.Now()), p.wake.C())
 	}
 	close(*p.ended.Swap(new(make(chan struct{}))))
 }
@@ -130,7 +127,9 @@ type proof struct {
 	epoch           int64
 	head            coherence.Link
 	server, vouched string
+	absent          int64 // instances that have yet to report to a new server
 	sent            clock.Instant
+	leaves          bool // it took this instance off the roster
 }
 
 // prove makes sure that this instance has every invalidation that Redis has, and then trusts L1.
@@ -155,13 +154,13 @@ func (p *prover) prove() error {
 		if err := s.upgrade.watch(&p.direct, state); err != nil {
 			return err
 		}
-		// On a new server, only the writer may know of a loss. It gets a moment to repair that.
-		if !p.unvouched.Load() && (p.changed == "" || clock.Now().Sub(p.changedAt) >= p.period/2) {
+		if !p.withholds {
 			p.witnessed = true
 			p.proven.Store(int64(state.sent))
 			p.provenHead.Store(state.head.Position)
 			s.view.Trust(state.sent.Add(s.opts.MaxLag))
 		}
+		p.left.Store(state.leaves)
 		return nil
 	}
 }
@@ -169,20 +168,22 @@ func (p *prover) prove() error {
 func (p *prover) ask() (proof, error) {
 	s := p.store
 	end := cmp.Or(p.endEpoch.Load(), new(ending))
-	vouch := ""
-	if p.witnessed && s.janitor.owed() == 0 && clock.Now().Sub(p.changedAt) >= s.opts.MaxLag {
-		vouch = p.changed
-	}
-	nonce := s.nonce()
-	r, err := p.direct.do(s.logOp(proofScript, nonce, s.view.Least(), end.epoch, p.server.question(), vouch))
-	if replies, _ := r.reply.([]any); err != nil || len(replies) != 8 {
+	nonce, says := s.nonce(), p.testify()
+	o := s.logOp(proofScript, nonce, s.view.Least(), end.epoch, p.server.question(), says.vouches, says.reports, says.stay.Microseconds())
+	o.keys = append(o.keys, s.keys.roster)
+	r, err := p.direct.do(o)
+	if replies, _ := r.reply.([]any); err != nil || len(replies) != 9 {
 		return proof{}, cmp.Or(err, errReply)
 	}
-	state := proof{epoch: field[int64](r.reply, 0), server: field[string](r.reply, 4), vouched: field[string](r.reply, 5), sent: r.sent}
+	state := proof{
+		epoch: field[int64](r.reply, 0), server: field[string](r.reply, 4), vouched: field[string](r.reply, 5),
+		absent: field[int64](r.reply, 8), sent: r.sent,
+	}
+	state.leaves = says.stay == 0 && (!state.onNewServer() || state.server == says.reports)
 	state.head = coherence.Link{Position: field[int64](r.reply, 1), Nonce: (&reader{rest: field[string](r.reply, 2)}).id()}
 	s.log.clock.sample(field[int64](r.reply, 3), r)
 	p.server.answer(state.server)
-	p.instances.Store(int64(time.Duration(field[int64](r.reply, 6)) * p.period / time.Second))
+	p.instances.Store(field[int64](r.reply, 6))
 	if field[int64](r.reply, 7) == 1 { // more marks have lapsed
 		p.hurry()
 	}
@@ -190,30 +191,6 @@ func (p *prover) ask() (proof, error) {
 		s.opts.Logger.Warn("redisstore: clearing every cache", "cause", end.cause)
 	}
 	return state, nil
-}
-
-// judgeServer deals with a server that is not the one last vouched for. It may have
-// restarted from an old snapshot, or been promoted while it lagged. Instances that were
-// following the log see what it has lost, repair that, and vouch for it after MaxLag.
-// Any other instance waits, and if nobody vouches, begins a new epoch.
-//
-// It reports false if the proof must be made again.
-func (p *prover) judgeServer(state proof) bool {
-	s := p.store
-	if state.server == "" || state.server == state.vouched {
-		p.changed = ""
-		p.unvouched.Store(false)
-		return true
-	}
-	if p.changed != state.server {
-		p.changed, p.changedAt = state.server, clock.Now()
-	}
-	p.unvouched.Store(!p.witnessed)
-	if !p.witnessed && clock.Now().Sub(p.changedAt) > 3*s.opts.MaxLag {
-		p.clearAll(state.epoch, "the server has restarted or been replaced, and no instance was running that could tell what it lost")
-		return false
-	}
-	return true
 }
 
 // report sets the circuit breaker and logs changes of state.
@@ -240,16 +217,3 @@ func (p *prover) report(err error) {
 		s.feed.check()
 	}
 }
-
-// An identity follows whether a server tells its id. A denied INFO adds to the ACL
-// log, which hosts alert on, so one that does not is asked again only after a failure.
-type identity struct{ withheld bool }
-
-func (id *identity) question() int {
-	if id.withheld {
-		return 0
-	}
-	return 1
-}
-
-func (id *identity) answer(server string) { id.withheld = server == "" }

@@ -99,11 +99,11 @@ func (s *Store) nonce() uint64 { return uint64(s.id)<<32 | uint64(rand.Uint32())
 
 // logKeys are the keys of lua/log.lua. They share a hash tag, and so a slot. No
 // entry's key has braces.
-type logKeys struct{ base, head, log, marks, tags, wake string }
+type logKeys struct{ base, head, log, marks, tags, wake, roster string }
 
 func newLogKeys(prefix string) logKeys {
 	base := prefix + ":{" + prefix + "}:"
-	return logKeys{base, base + "head", base + "log", base + "marks", base + "tags", base + "wake"}
+	return logKeys{base, base + "head", base + "log", base + "marks", base + "tags", base + "wake", base + "roster"}
 }
 
 // keyStamps returns the key of the table of stamps for one cache's keys.

@@ -22,7 +22,7 @@ var (
 
 	writeScript  = newScript("base", "entry", "log", "write")
 	lookupScript = newScript("base", "log", "lookup")
-	proofScript  = newScript("base", "log", "server", "proof")
+	proofScript  = newScript("base", "log", "server", "roster", "proof")
 	beatScript   = newScript("base", "server", "beat")
 	jobScript    = newScript("base", "job")
 )

@@ -212,8 +212,11 @@ func (s *Store) close() (failure error) {
 	for _, c := range s.openCaches() {
 		failure = errors.Join(failure, c.Close())
 	}
+	repairs := s.prover.leave()
 	if err := s.janitor.lastAttempt(s.janitor.owed); err != nil { // this may be the only instance that knows what Redis has lost
 		failure = errors.Join(failure, fmt.Errorf("redisstore: repairing the log: %w", err))
+	} else if repairs {
+		s.prover.leave()
 	}
 	wait.Until(s.timing.Call, func() bool { // for ops that nobody waits for, such as releases
 		idle := true

@@ -1,11 +1,15 @@
 -- Returns the state of the log, having turned lapsed marks into invalidations.
 --
+-- KEYS[6]  the roster; see roster.lua
 -- ARGV[2]  a position that the log must reach, after a rollback
 -- ARGV[3]  an epoch to end, if it is still the current one
 -- ARGV[4]  1 to ask for the server's id
 -- ARGV[5]  the id of a server that the sender knows to have the whole log
--- Result   {epoch, the head's position and nonce, the server's time, its id, the id
---          last vouched for, proofs in the last second, whether more marks have lapsed}
+-- ARGV[6]  the id of a server that has all that the sender remembers
+-- ARGV[7]  how long the sender stays on the roster, or 0 to leave it
+-- Result   {epoch, the head's position and nonce, the server's time, its id, the id last vouched
+--          for, how many instances are on the roster, whether more marks have lapsed, how
+--          many instances have yet to report to this server}
 local mostLapsed = 256
 
 -- liftLapsed lifts the marks of writers that have died, with one record for each run of one writer's.
@@ -22,14 +26,6 @@ local function liftLapsed(head)
   return #lapsed == mostLapsed and 1 or 0
 end
 
--- count adds this proof to those of the current second, from which instances judge how many they are.
-local function count(field)
-  local second, proofs, before = time[1] + 0, 0, 0
-  if field and int(field, 1) == second then proofs, before = int(field, 8), int(field, 15) end
-  if field and int(field, 1) == second - 1 then before = int(field, 8) end
-  return bytes(second) .. bytes(proofs + 1) .. bytes(before), before
-end
-
 local function main()
   local head = open()
   if head.epoch == ARGV[3] + 0 then
@@ -39,9 +35,15 @@ local function main()
   if head.position < ARGV[2] + 0 then append(head, NOTHING) end
   local more, id = liftLapsed(head), serverID(ARGV[4])
 
-  local fields = call('HMGET', HEAD_KEY, 'server', 'proofs')
-  local vouched, counted, proofs = fields[1] or '', count(fields[2])
-  if id ~= '' and (vouched == '' or id == ARGV[5]) then vouched = id end
-  call('HSET', HEAD_KEY, 'head', headField(head), 'server', vouched, 'proofs', counted)
-  return {head.epoch, head.position, head.nonce, now, id, vouched, proofs, more}
+  local vouched, absent = call('HGET', HEAD_KEY, 'server') or '', 0
+  if vouched == '' then vouched = id end
+  if id == '' or id == vouched then
+    dropLapsed()
+    sign(ARGV[7] + 0, 0)
+  else
+    absent = callRoll(id, id == ARGV[6], ARGV[7] + 0)
+    if absent == 0 and id == ARGV[5] then vouched = id end
+  end
+  call('HSET', HEAD_KEY, 'head', headField(head), 'server', vouched)
+  return {head.epoch, head.position, head.nonce, now, id, vouched, call('ZCARD', ROSTER_KEY) - 1, more, absent}
 end
