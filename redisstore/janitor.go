@@ -36,7 +36,7 @@ func (j *janitor) run() {
 		if s.log.failure() != nil {
 			continue
 		}
-		err := cmp.Or(j.retry(), j.repair(), j.repeat())
+		err := cmp.Or(j.retry(), j.repair(), j.coverAbandoned(), j.repeat())
 		j.failure.Store(&err)
 		if j.rounds.Add(1); err == nil {
 			retry.reset()

@@ -69,12 +69,11 @@ func (j *janitor) repair() error {
 				return nil
 			}
 			page := records[:min(len(records), 4*pageRecords)]
-			for _, inv := range merge(page) {
-				if left, err := j.store.deliver(inv); !logHasAll(left) {
-					return err
-				} else if err != nil { // a shard that is down holds up no repair
-					j.store.postpone(left)
-				}
+			if err := j.redo(merge(page)...); err != nil {
+				return err
+			}
+			if err := j.remark(page); err != nil {
+				return err
 			}
 			if len(page) > 0 {
 				cursor = page[len(page)-1].Position
@@ -86,9 +85,20 @@ func (j *janitor) repair() error {
 	}
 }
 
+// redo delivers invalidations on others' behalf. A shard that is down holds up none of them.
+func (j *janitor) redo(invalidations ...coherence.Invalidation) error {
+	for _, inv := range invalidations {
+		if left, err := j.store.deliver(inv); !logHasAll(left) {
+			return err
+		} else if err != nil {
+			j.store.postpone(left)
+		}
+	}
+	return nil
+}
+
 // merge returns one plain invalidation for each cache that records name. Keys keep
-// their versions, so that what was stored since is spared. Marks are not placed
-// again, since a transaction that is still open renews its own.
+// their versions, so that what was stored since is spared.
 func merge(records []coherence.Record) (merged []coherence.Invalidation) {
 	for _, r := range records {
 		at := slices.IndexFunc(merged, func(inv coherence.Invalidation) bool { return inv.Cache == r.Cache })

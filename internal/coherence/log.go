@@ -71,6 +71,7 @@ func (v *View) applyOne(r *Record) bool {
 		return false
 	}
 	v.invalidate(item{Record: *r, inLog: true}, r.At)
+	v.noteMarks(r)
 	v.moveTo(r.Link)
 	return true
 }
@@ -112,6 +113,7 @@ func (v *View) Join(s Start) {
 	}
 	for _, r := range s.History {
 		j.add(item{Record: r, inLog: true, note: note{position: r.Position, tick: Next(), at: r.At}})
+		v.noteMarks(&r)
 	}
 	v.journal, v.least = j, 0
 	v.setMarks(s.Marks)

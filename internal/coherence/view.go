@@ -28,6 +28,8 @@ type View struct {
 	marks   map[Tag]map[uint64]struct{} // the transactions that have marked each tag
 	watches []*Watch
 
+	unlifted map[Tag]*unlifted
+
 	cells      map[Tag]weak.Pointer[Cell]
 	sweepAt    int     // the size at which cells is rid of those that are gone
 	lookedUp   []*Cell // a ring; see keptLookups
@@ -41,6 +43,8 @@ func NewView(journalBytes int) *View {
 		backlog: newBacklog(),
 		marks:   map[Tag]map[uint64]struct{}{},
 		cells:   map[Tag]weak.Pointer[Cell]{},
+
+		unlifted: map[Tag]*unlifted{},
 	}
 }
 
