@@ -48,7 +48,12 @@ func TestRoundTripsOfAnL2Hit(t *testing.T) {
 
 func TestIdleStoreIsQuiet(t *testing.T) {
 	t.Parallel()
-	server := redistest.StartReal(t)
+	t.Run("one server", func(t *testing.T) { wantQuiet(t, redistest.StartReal(t)) })
+	t.Run("shards behind one address", func(t *testing.T) { wantQuiet(t, redistest.StartShard(t)) })
+}
+
+func wantQuiet(t *testing.T, server *redistest.Server) {
+	t.Parallel()
 	proxy := redistest.StartProxy(t, server.Addr())
 	in := join(t, newDatabase(), proxy.Client(t), slim)
 	for _, name := range numbered("cache", 30) {

@@ -132,6 +132,7 @@ func (j *janitor) do(ops ...*op) result {
 // address gives no sign of that. Until the repeat, instances refuse such an entry.
 func (j *janitor) repeat() error {
 	s := j.store
+	j.repeated = max(j.repeated, s.view.Epoch()) // nothing before that is valid
 	for s.sharded.Load() && j.repeated < s.view.Position() {
 		due := s.log.clock.get().serverTime(clock.Now().Add(-repeatAfterLags * s.opts.MaxLag))
 		if held, err := j.claim("repeat", &j.repeated, coherence.EveryVersion); err != nil || !held || j.repeated >= due {

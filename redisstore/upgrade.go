@@ -3,11 +3,11 @@ package redisstore
 import (
 	"cmp"
 	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/coherence"
@@ -25,6 +25,7 @@ import (
 var (
 	readRecordScript = newScript("base", "upgrade/read")
 	importScript     = newScript("base", "upgrade/import")
+	lookScript       = newScript("base", "upgrade/look")
 	retireScript     = newScript("base", "upgrade/retire")
 )
 
@@ -107,21 +108,20 @@ func decodeFormer(text string, epoch int64) *former {
 // An upgrade watches a store's caches for old hashes.
 type upgrade struct {
 	store    *Store
-	lastSeen atomic.Int64 // the clock.Instant at which there last was one
-	turn     int          // the prover's
+	lastSeen atomic.Int64  // the clock.Instant at which there last was one
+	lookedAt clock.Instant // the prover's
 
 	mu     sync.Mutex
 	mixed  bool                     // one has come back, so a replica of the old release is alive
 	marked map[*cache]clock.Instant // when each cache's last had marks
+	groups map[*cache]uint64        // a random number that caches share if one script reaches their old hashes
 }
 
 func (c *cache) oldHash() string { return c.prefix + "%record" }
 
 // oldReplicaNear reports whether a replica of the old release may be alive.
-func (u *upgrade) oldReplicaNear() bool { return u.seenWithin(2 * u.store.opts.MaxLag) }
-
-func (u *upgrade) seenWithin(d time.Duration) bool {
-	return clock.Now().Sub(clock.Instant(u.lastSeen.Load())) < d
+func (u *upgrade) oldReplicaNear() bool {
+	return clock.Now().Sub(clock.Instant(u.lastSeen.Load())) < 2*u.store.opts.MaxLag
 }
 
 // watch imports the old hashes of caches that have just been opened, and deals with
@@ -136,18 +136,10 @@ func (u *upgrade) watch(d *direct, state proof) error {
 			return err
 		}
 	}
-	// On one server, one command covers every cache. On shards they take turns: one for each
-	// proof, or enough to go round within MaxLag if there has been a record in the last hour.
-	if s.sharded.Load() && !u.oldReplicaNear() && len(running) > 0 {
-		count := 1
-		if u.seenWithin(time.Hour) {
-			count = (len(running) + proofsPerLag - 2) / (proofsPerLag - 1)
-		}
-		u.turn = (u.turn + count) % len(running)
-		running = append(running, running...)[u.turn:][:count]
-	}
 	// While no old replica is about, a shard that fails must not fail the proof, or hold it up.
-	if err := u.retire(running, d, u.oldReplicaNear()); err != nil {
+	if near := u.oldReplicaNear(); s.sharded.Load() && !near {
+		u.survey(running)
+	} else if err := u.retire(running, d, near); err != nil {
 		return err
 	}
 
@@ -164,6 +156,58 @@ func (u *upgrade) watch(d *direct, state proof) error {
 		s.opts.Logger.Info("redisstore: the last replica of the old release has gone; caching in full")
 	}
 	return nil
+}
+
+// survey looks for the old hashes of caches on shards, twice in each MaxLag. Each hash is in
+// a slot of its own, but one script reaches all that one server has. So this takes a
+// command for each server, however many caches there are. It does not wait.
+func (u *upgrade) survey(caches []*cache) {
+	now := clock.Now()
+	if now.Sub(u.lookedAt) < u.store.prover.period*3/2 {
+		return
+	}
+	u.lookedAt = now
+	members, groups := map[uint64][]*cache{}, map[*cache]uint64{} // group 0 is of those with none yet
+	u.mu.Lock()
+	for _, c := range caches {
+		group := u.groups[c]
+		members[group], groups[c] = append(members[group], c), group
+	}
+	u.groups = groups // without the caches that have closed
+	u.mu.Unlock()
+
+	for group, mine := range members {
+		if group == 0 { // they may belong with any of the others
+			u.look(mine, caches)
+		} else {
+			u.look(mine, mine)
+		}
+	}
+}
+
+// look asks the server of one of group for the old hashes of candidates, and makes a new group
+// of those that it reaches. Each of group that has a hash, or may have, then gets a command of its own.
+func (u *upgrade) look(group, candidates []*cache) {
+	s, first := u.store, group[rand.N(len(group))].oldHash()
+	o := &op{script: lookScript, key: first, keys: []string{first}, args: []any{first}, deadline: clock.Now().Add(s.prover.direct.timeout)}
+	for _, c := range candidates {
+		o.args = append(o.args, c.oldHash())
+	}
+	o.handler = settleFunc(func(r *result) {
+		replies, _ := r.reply.([]any)
+		next, absent := rand.Uint64()|1, map[*cache]bool{}
+		u.mu.Lock()
+		for i, reply := range replies[:min(len(replies), len(candidates))] {
+			if c := candidates[i]; reply != int64(-1) {
+				u.groups[c], absent[c] = next, reply == int64(0)
+			} else if len(candidates) == len(group) { // its slot has moved
+				u.groups[c] = 0
+			}
+		}
+		u.mu.Unlock()
+		_ = u.retire(slices.DeleteFunc(slices.Clone(group), func(c *cache) bool { return absent[c] }), nil, false) // it does not wait
+	})
+	s.shards.submit(o)
 }
 
 // open gives c what was imported for it, importing that now if no instance has. Even
