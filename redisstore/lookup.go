@@ -24,10 +24,13 @@ func (c *cache) Lookup(cells coherence.Cells, deadline clock.Instant, done func(
 func (s *Store) lookup(cells coherence.Cells, anyKeys []coherence.Tag, deadline clock.Instant, done func(error)) {
 	// The script takes the tags of single keys last, table by table.
 	table := func(c *coherence.Cell) coherence.Tag {
-		if c.Tag().Kind() != coherence.KeyTag {
-			return 0
+		switch tag := c.Tag(); {
+		case tag.Kind() == coherence.KeyTag:
+			return tag.AnyKey()
+		case tag.IsVoided():
+			return voidedTable(tag)
 		}
-		return c.Tag().AnyKey()
+		return 0
 	}
 	cells = slices.SortedFunc(slices.Values(cells), func(a, b *coherence.Cell) int { return cmp.Compare(table(a), table(b)) })
 	o := s.logOp(lookupScript, s.nonce())
@@ -44,7 +47,9 @@ func (s *Store) lookup(cells coherence.Cells, anyKeys []coherence.Tag, deadline 
 		tags = appendTags(tags, c.Tag())
 	}
 	for _, anyKey := range anyKeys {
-		beginTable(anyKey)
+		if beginTable(anyKey); s.sharded.Load() {
+			beginTable(voidedTable(anyKey))
+		}
 	}
 	o.args, o.deadline = append(o.args, tags), deadline
 

@@ -106,10 +106,16 @@ func newLogKeys(prefix string) logKeys {
 	return logKeys{base, base + "head", base + "log", base + "marks", base + "tags", base + "wake", base + "roster"}
 }
 
-// keyStamps returns the key of the table of stamps for one cache's keys.
-func (s *Store) keyStamps(anyKey coherence.Tag) string {
-	return fmt.Sprintf("%skeys:%05x", s.keys.base, anyKey.Space())
+// keyStamps returns the key of a table about one cache's keys. Its tag of any key
+// names that of their stamps, and voidedTable that of their void versions.
+func (s *Store) keyStamps(table coherence.Tag) string {
+	if table.IsVoided() {
+		return fmt.Sprintf("%svoided:%05x", s.keys.base, table.Space())
+	}
+	return fmt.Sprintf("%skeys:%05x", s.keys.base, table.Space())
 }
+
+func voidedTable(tag coherence.Tag) coherence.Tag { return tag.AnyKey() + 1 }
 
 // logOp returns a call of a script that begins with lua/log.lua.
 func (s *Store) logOp(script *script, nonce uint64, args ...any) *op {

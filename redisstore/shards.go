@@ -56,6 +56,11 @@ func (sh *shards) known() *routes {
 	return sh.routes.Load()
 }
 
+// hidden reports whether Redis has shards that cannot be told apart, and so have no heartbeats.
+func (sh *shards) hidden() bool {
+	return sh.store.sharded.Load() && (sh.router == nil || sh.store.renamed.Load())
+}
+
 func (sh *shards) lane(key string) *lane {
 	if r := sh.known(); r != nil {
 		return r.lanes[hashslot.Of(key)]
@@ -129,6 +134,9 @@ func (sh *shards) discover(d *direct) error {
 			return err
 		}
 		sh.probed = true
+	}
+	if sh.hidden() {
+		sh.store.view.DistrustShards()
 	}
 	if sh.rounds++; sh.router == nil || sh.routes.Load() != nil && !sh.suspected.Swap(false) && sh.rounds%proofsPerSurvey != 0 {
 		return nil

@@ -160,9 +160,25 @@ func (s *Store) writeOp(w *write, nonce uint64) *op {
 			keys, versions = append(keys, prefix+key.ID), appendInt(versions, key.Version)
 		}
 	}
-	o := s.logOp(writeScript, nonce, encodeBody(&w.Invalidation), appendTags(nil, w.Tags...), keyTags, versions)
+	var voided []byte
+	if !w.voids && len(w.Keys) > 0 {
+		keys, voided = append(keys, s.keyStamps(voidedTable(anyKey))), s.encodeVoided(anyKey, w.Keys)
+	}
+	o := s.logOp(writeScript, nonce, encodeBody(&w.Invalidation), appendTags(nil, w.Tags...), keyTags, versions, voided)
 	o.keys = append(o.keys, keys...)
 	return o
+}
+
+// encodeVoided returns the last argument of lua/write.lua.
+func (s *Store) encodeVoided(anyKey coherence.Tag, keys []coherence.Key) []byte {
+	b := appendTags([]byte{0}, voidedTable(anyKey))
+	if s.shards.hidden() {
+		b[0] = 1
+	}
+	for _, key := range keys {
+		b = appendInt(appendTags(b, anyKey.Key(key.ID).Voided()), key.Version)
+	}
+	return b
 }
 
 // awaitApplied returns once the view has the records links, as it mostly does by now.

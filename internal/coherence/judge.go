@@ -21,10 +21,17 @@ type Verdict struct {
 func (v *View) Judge(e Stored) Verdict {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	if e.Epoch != v.Epoch() || v.backlog.names(e.Key) || v.forgotten(e) {
+	var deleted bool
+	var unknown Cells
+	if v.beyondJournal(e) {
+		v.mu.RUnlock() // making a cell takes the lock
+		past := v.pastOf(e.Key)
+		v.mu.RLock()
+		deleted, unknown = past.judge(e)
+	}
+	if deleted || e.Epoch != v.Epoch() || v.backlog.names(e.Key) || v.forgotten(e) {
 		return Verdict{}
 	}
-	var unknown Cells
 	for _, cells := range [...]Cells{{e.Clear}, e.Cells} {
 		for _, c := range cells {
 			switch later := c.stamp > e.Position; {

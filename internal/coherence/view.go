@@ -12,10 +12,11 @@ import (
 // A View is what one instance knows of one store's invalidations. It is safe for
 // concurrent use.
 type View struct {
-	trusted  atomic.Int64
-	position atomic.Int64 // of applied; published once its record has had all its effects
-	epoch    atomic.Int64
-	joins    atomic.Uint64
+	trusted   atomic.Int64
+	position  atomic.Int64 // of applied; published once its record has had all its effects
+	epoch     atomic.Int64
+	joins     atomic.Uint64
+	distrusts atomic.Bool // see DistrustShards
 
 	_ [64]byte // keeps writers off the cache line that every hit reads
 
@@ -114,6 +115,7 @@ func (v *View) invalidate(p item, at clock.Instant) {
 	v.notify(&p.Record)
 	var held Cells
 	for tag := range p.Stamped() {
+		v.forgetVoided(tag)
 		if c := v.cells[tag].Value(); c != nil {
 			c.tick.Store(uint64(always))
 			held = append(held, c)

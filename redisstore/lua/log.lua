@@ -93,16 +93,23 @@ local function trim(stamps, floor, most)
   call('ZADD', stamps, decimal(math.max(floor, tonumber(last[2]))), FLOOR)
 end
 
+-- raise gives tags in a table at least the stamps in members, a list of stamp and tag. latest
+-- is the highest that the table has ever been given, which goes under the field anyTag.
+local function raise(stamps, anyTag, latest, members, needed)
+  local floor = floorOf(stamps, anyTag, needed)
+  call('HSET', HEAD_KEY, anyTag, latest)
+  if floor == OFF then return end
+  call('ZADD', stamps, 'GT', unpack(members))
+  -- Small writes share the trimming, one in sixteen by chance.
+  if #members > 8 or byte(nonce, 8) < 16 then trim(stamps, floor, 256 + #members / 2) end
+end
+
 -- stamp records in a table that tags, a list, were invalidated at position.
 local function stamp(stamps, anyTag, tags, position, needed)
   if #tags == 0 then return end
-  local floor, arguments = floorOf(stamps, anyTag, needed), {}
-  call('HSET', HEAD_KEY, anyTag, position)
-  if floor == OFF then return end
-  for i, tag in ipairs(tags) do arguments[2 * i - 1], arguments[2 * i] = position, tag end
-  call('ZADD', stamps, unpack(arguments))
-  -- Small writes share the trimming, one in sixteen by chance.
-  if #tags > 4 or byte(nonce, 8) < 16 then trim(stamps, floor, 256 + #tags) end
+  local members = {}
+  for i, tag in ipairs(tags) do members[2 * i - 1], members[2 * i] = position, tag end
+  raise(stamps, anyTag, position, members, needed)
 end
 
 local function split(text)

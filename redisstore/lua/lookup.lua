@@ -1,8 +1,8 @@
 -- Returns the position at which each tag was last invalidated, or a later one.
 --
--- KEYS[6...]     tables of stamps of caches' keys
+-- KEYS[6...]     tables of stamps, or of void versions, of caches' keys
 -- ARGV[2]        tags that are not of single keys
--- ARGV[i - 3]    for KEYS[i]: the tag of any key of its cache, and then those to look up
+-- ARGV[i - 3]    for KEYS[i]: its field in the head, and then the tags to look up
 --                there. A table is turned on by the first tag that is looked up in it.
 -- Result         {the epoch, the head's position, the server's time, the stamps in order}
 local function lookup(found, stamps, anyTag, tags)
