@@ -18,10 +18,11 @@ const (
 	// feedBlock is how long one read of the feed waits in Redis.
 	feedBlock = time.Second
 
-	// Each read costs Redis about the same however many records it brings. So an
-	// instance leaves this long between reads for each other instance, and the
-	// whole fleet makes at most 10,000 a second however busy the log is.
-	pacePerInstance = 100 * time.Microsecond
+	// Each read costs Redis about the same however many records it brings. So past a burst
+	// of reads, an instance leaves this long between them for each instance beyond the
+	// second, and a large fleet makes about 2,500 a second however busy the log is.
+	pacePerInstance = 400 * time.Microsecond
+	burstReads      = 4
 
 	// leastPace is the shortest pause that is worth a timer.
 	leastPace = 300 * time.Microsecond
@@ -64,6 +65,7 @@ func (f *feed) up() bool { return f.err() == nil }
 func (f *feed) run() {
 	s := f.store
 	retry, lastWake := backoff{most: s.prover.period}, "0"
+	var paidUntil clock.Instant // each read moves it on by the pace
 	for s.ctx.Err() == nil {
 		proofEnded := *s.prover.ended.Load()
 		if s.view.Epoch() == 0 || s.log.failure() != nil {
@@ -73,8 +75,7 @@ func (f *feed) run() {
 		if f.restarted.Swap(false) {
 			lastWake = "0"
 		}
-		began := clock.Now()
-		f.heard.Store(int64(began))
+		f.heard.Store(int64(clock.Now()))
 		linked, err := f.read(&lastWake, f.failure.Load() == nil)
 		if err != nil {
 			f.fail(err)
@@ -84,12 +85,13 @@ func (f *feed) run() {
 		retry.reset()
 		f.failure.Store(nil)
 
-		pace := min(time.Duration(s.prover.instances.Load())*pacePerInstance, s.prover.period/4)
+		now, pace := clock.Now(), min(time.Duration(max(s.prover.instances.Load()-2, 0))*pacePerInstance, s.prover.period/4)
+		paidUntil = max(paidUntil, now.Add(-burstReads*pace)).Add(pace)
 		if !linked {
 			proofEnded = *s.prover.ended.Load()
 			s.prover.doubt()
 			wait.Sleep(s.ctx, s.prover.period, proofEnded)
-		} else if left := began.Add(pace).Sub(clock.Now()); left > leastPace {
+		} else if left := paidUntil.Sub(now); left > leastPace {
 			wait.Sleep(s.ctx, left, nil)
 		}
 	}
