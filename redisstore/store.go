@@ -134,7 +134,7 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("redisstore: the client is nil")
 	}
-	if _, ok := client.(interface{ Options() *redis.RingOptions }); ok {
+	if isRing(client) {
 		return nil, errors.New("redisstore: the client is a Ring, which moves keys and the log when a shard fails; use a Client or a ClusterClient")
 	}
 	opts, err := opts.withDefaults()

@@ -40,7 +40,7 @@ func open[K comparable, V any](t *testing.T, client *redis.Client, opts layered.
 
 func TestNewNamesWhatIsWrong(t *testing.T) {
 	client := redistest.Start(t).Client(t)
-	ring := redis.NewRing(&redis.RingOptions{})
+	ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": client.Options().Addr, "b": redistest.Start(t).Addr()}})
 	defer ring.Close()
 	for _, bad := range []struct {
 		want   string
@@ -50,6 +50,7 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		{"nil", nil, redisstore.Options{}},
 		{"nil", (*redis.Client)(nil), redisstore.Options{}},
 		{"Ring", ring, redisstore.Options{}},
+		{"Ring", redistest.Wrapped{UniversalClient: ring}, redisstore.Options{}},
 		{"Prefix", client, redisstore.Options{Prefix: "{app}"}},
 		{"CallTimeout", client, redisstore.Options{CallTimeout: -1}},
 		{"LeaseTTL", client, redisstore.Options{LeaseTTL: 3}},
