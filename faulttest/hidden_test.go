@@ -5,17 +5,31 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/redistest"
 )
 
+func clusterWithoutInfo(tb testing.TB) func() redis.UniversalClient {
+	cluster := redistest.StartCluster(tb, 0)
+	for _, master := range cluster.Masters {
+		master.Do("ACL", "SETUSER", "default", "-info")
+	}
+	return func() redis.UniversalClient { return cluster.Client(tb) }
+}
+
 // The shard goes back to before deletes that have been repeated, and that the log no longer has.
 func TestHiddenShardGoesBackPastTheLog(t *testing.T) {
 	t.Parallel()
-	for _, topology := range hiddenShards {
-		t.Run(topology, func(t *testing.T) {
+	topologies := map[string]func(testing.TB) func() redis.UniversalClient{"Cluster without INFO": clusterWithoutInfo}
+	for _, name := range hiddenShards {
+		topologies[name] = redistest.Topologies[name]
+	}
+	for name, start := range topologies {
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client, db := redistest.Topologies[topology](t), newDatabase()
+			client, db := start(t), newDatabase()
 			ctx, raw, writer := t.Context(), client(), join(t, db, client())
 			lost, snapshot := []string{"deleted", "set", "evicted"}, map[string]string{}
 			must(t, writer.Refresh(ctx, append(lost, "untouched")...))

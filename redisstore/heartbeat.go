@@ -80,7 +80,9 @@ func (b *heartbeat) beat() error {
 	if replies, _ := r.reply.([]any); err != nil || len(replies) != 4 {
 		return cmp.Or(err, errReply)
 	}
-	b.server.answer(field[string](r.reply, 3))
+	if b.server.answer(field[string](r.reply, 3)); b.server.withheld {
+		s.view.DistrustShards() // a new instance's first beat could cover up a rollback
+	}
 	if found := field[int64](r.reply, 0); field[int64](r.reply, 1) == 0 {
 		b.left, b.fork = position, 0
 		b.lane.repairing.Store(false)

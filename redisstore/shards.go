@@ -56,11 +56,6 @@ func (sh *shards) known() *routes {
 	return sh.routes.Load()
 }
 
-// hidden reports whether Redis has shards that cannot be told apart, and so have no heartbeats.
-func (sh *shards) hidden() bool {
-	return sh.store.sharded.Load() && (sh.router == nil || sh.store.renamed.Load())
-}
-
 func (sh *shards) lane(key string) *lane {
 	if r := sh.known(); r != nil {
 		return r.lanes[hashslot.Of(key)]
@@ -135,8 +130,8 @@ func (sh *shards) discover(d *direct) error {
 		}
 		sh.probed = true
 	}
-	if sh.hidden() {
-		sh.store.view.DistrustShards()
+	if s := sh.store; s.sharded.Load() && (sh.router == nil || s.renamed.Load()) { // no heartbeat can be aimed at a shard
+		s.view.DistrustShards()
 	}
 	if sh.rounds++; sh.router == nil || sh.routes.Load() != nil && !sh.suspected.Swap(false) && sh.rounds%proofsPerSurvey != 0 {
 		return nil

@@ -172,7 +172,7 @@ func (s *Store) writeOp(w *write, nonce uint64) *op {
 // encodeVoided returns the last argument of lua/write.lua.
 func (s *Store) encodeVoided(anyKey coherence.Tag, keys []coherence.Key) []byte {
 	b := appendTags([]byte{0}, voidedTable(anyKey))
-	if s.shards.hidden() {
+	if s.view.DistrustsShards() {
 		b[0] = 1
 	}
 	for _, key := range keys {

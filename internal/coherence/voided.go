@@ -1,6 +1,7 @@
 package coherence
 
-// A shard that the client does not show can go back to any earlier time, and give no sign.
+// A shard that the client does not show, or that does not tell its id, can go back to any
+// earlier time and give no sign.
 // The journal knows the recent deletes that it may have lost. For the older ones, the store
 // keeps each key's last void version beside the log, and a cell holds that as its stamp.
 
@@ -12,6 +13,9 @@ func (t Tag) IsVoided() bool { return t.Kind() == AnyKeyTag && t != t.AnyKey() }
 
 // DistrustShards has entries that are older than the journal judged by their key's last void version too.
 func (v *View) DistrustShards() { v.distrusts.Store(true) }
+
+// DistrustsShards reports whether DistrustShards has been called.
+func (v *View) DistrustsShards() bool { return v.distrusts.Load() }
 
 // beyondJournal reports whether e's server may have lost a delete that the journal has forgotten. v.mu is held.
 func (v *View) beyondJournal(e Stored) bool {
