@@ -89,13 +89,20 @@ func (v *View) Standing(inv Invalidation, now clock.Instant, lease time.Duration
 func (v *View) Abandoned(now clock.Instant, lease, pause time.Duration) (due []Invalidation) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	heard := map[uint64]clock.Instant{} // a large transaction may be slow to renew, but is not silent
+	for _, u := range v.unlifted {
+		for _, p := range u.marks {
+			heard[p.tx] = max(heard[p.tx], p.at)
+		}
+	}
+	silent := func(p placement) bool { return now.Sub(heard[p.tx]) >= lease/2 }
 	for tag, u := range v.unlifted {
 		u.marks = slices.DeleteFunc(u.marks, func(p placement) bool { return u.last.Sub(p.at) >= lease })
 		if len(u.marks) == 0 {
 			delete(v.unlifted, tag)
 			continue
 		}
-		if oldest := u.marks[0]; now.Sub(oldest.at) < lease/2 || now.Sub(u.last) < pause {
+		if now.Sub(u.last) < pause || !slices.ContainsFunc(u.marks, silent) {
 			continue
 		}
 		i := slices.IndexFunc(due, func(inv Invalidation) bool { return inv.Cache == u.cache })

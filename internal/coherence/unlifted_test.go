@@ -41,3 +41,16 @@ func TestWhenAbandonedMarksAreCovered(t *testing.T) {
 		}
 	}
 }
+
+func TestTransactionThatStillPlacesMarksIsNotAbandoned(t *testing.T) {
+	view, _, s := joined(noWatcher{})
+	now := clock.Now()
+	for _, id := range []string{"first", "second", "third"} {
+		r := s.append(coherence.Invalidation{Cache: cacheName, Keys: []coherence.Key{{ID: id}}, Action: coherence.Mark, Tx: 1}, 0)
+		r.At, now = now, now.Add(time.Second)
+		view.Apply([]coherence.Record{r})
+		if due := view.Abandoned(now, 3*time.Second, time.Second); len(due) > 0 {
+			t.Errorf("after the %s mark, %v is due", id, due)
+		}
+	}
+}
