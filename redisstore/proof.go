@@ -114,7 +114,10 @@ func (p *prover) run() {
 		retry.reset()
 		rest, period := time.Millisecond, p.period // the rest keeps callers who hurry it from making it spin
 		if p.withholds {
-			rest, period = max(rest, p.period/16), p.period/4 // every miss hurries it now
+			rest = max(rest, p.period/16) // every miss hurries it now
+		}
+		if p.withholds && s.janitor.owed() == 0 {
+			period /= 4 // it waits only for the others
 		}
 		wait.Sleep(s.ctx, rest, nil)
 		wait.Sleep(s.ctx, began.Add(period).Sub(clock.Now()), p.wake.C())

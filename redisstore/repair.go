@@ -3,6 +3,7 @@ package redisstore
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"example.com/layercache/internal/clock"
@@ -63,12 +64,12 @@ func (j *janitor) repair() error {
 			if err != nil {
 				return err
 			}
-			records = slices.DeleteFunc(slices.Clone(records), func(r coherence.Record) bool { return r.Position <= cursor })
+			records = records[sort.Search(len(records), func(i int) bool { return records[i].Position > cursor }):]
 			if len(records) > 0 && !held {
 				time.AfterFunc(j.store.prover.period/8, j.hurry)
 				return nil
 			}
-			page := records[:min(len(records), 4*pageRecords)]
+			page := records[:min(len(records), pageRecords)]
 			if err := j.redo(merge(page)...); err != nil {
 				return err
 			}
@@ -82,6 +83,7 @@ func (j *janitor) repair() error {
 		j.mu.Lock()
 		j.repairs = j.repairs[1:]
 		j.mu.Unlock()
+		j.store.prover.hurry() // to report
 	}
 }
 
