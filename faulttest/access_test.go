@@ -174,3 +174,13 @@ func (in *instance) awaitLog(text string) {
 	in.t.Helper()
 	redistest.Await(in.t, "a log line that says "+text, func() bool { return in.logLine(text) != "" })
 }
+
+func TestWrongPasswordIsNamedAfterAnotherFailure(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.StartProxy(t, redistest.StartReal(t).Addr())
+	proxy.Refuse()
+	in := launch(t, newDatabase(), redistest.StockClient(t, proxy.Addr())) // the server has no such user
+	redistest.Await(t, "the first failure", func() bool { return in.log.has("Redis is down") })
+	proxy.Heal()
+	redistest.Await(t, "the log to name the password", func() bool { return in.log.has("username and password") })
+}

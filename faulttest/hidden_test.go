@@ -30,7 +30,7 @@ func TestHiddenShardGoesBackPastTheLog(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			client, db := start(t), newDatabase()
-			ctx, raw, writer := t.Context(), client(), join(t, db, client())
+			ctx, raw, writer := t.Context(), client(), join(t, db, client(), patient)
 			lost, snapshot := []string{"deleted", "set", "evicted"}, map[string]string{}
 			must(t, writer.Refresh(ctx, append(lost, "untouched")...))
 			for _, key := range lost {
@@ -47,7 +47,7 @@ func TestHiddenShardGoesBackPastTheLog(t *testing.T) {
 				must(t, raw.Set(ctx, redisKey(key), entry, time.Hour).Err())
 			}
 
-			reader := join(t, db, client())
+			reader := join(t, db, client(), patient)
 			reader.wantCurrent("deleted", "set")
 			reader.wantCached("untouched", "kept", "reloaded")
 			table := fmt.Sprintf("lc:{lc}:voided:%05x", coherence.AnyKeyOf(cacheName).Space())

@@ -67,15 +67,15 @@ func TestCloseFindsAndRepairsALoss(t *testing.T) {
 
 func TestInstancesThatWentEarlierCostARestartNothing(t *testing.T) {
 	t.Parallel()
-	p := startPair(t)
+	p := startPair(t, patient)
 	p.near.warm("k")
 	p.proxy.Refuse() // far is as good as dead
 	redistest.Await(t, "far to be taken for dead", func() bool { return p.server.Do("ZCARD", rosterKey) == int64(2) })
-	must(t, p.newcomer().store.Close())
+	must(t, join(t, p.db, p.server.Client(t), patient).store.Close())
 	p.server.Snapshot()
 
 	p.server.Restart()
-	p.newcomer().wantCached("k")
+	join(t, p.db, p.server.Client(t), patient).wantCached("k")
 	wantNoClear(t, p.near)
 }
 

@@ -35,8 +35,8 @@ func (s *Store) checkHooks() (renamed bool, _ error) {
 	for i, args := range commands {
 		for j, sent := range cmds[i].Args() {
 			if j < len(args) && args[j] == key && sent != name {
-				return false, fmt.Errorf("redisstore: a hook of the client sends the key %q as %q in eval, but as %q in %s; "+
-					"have it rename keys in every command, or use Options.Prefix instead", key, name, sent, args[0])
+				return false, setupError{fmt.Errorf("redisstore: a hook of the client sends the key %q as %q in eval, but as %q in %s; "+
+					"have it rename keys in every command, or use Options.Prefix instead", key, name, sent, args[0])}
 			}
 		}
 	}

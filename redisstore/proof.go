@@ -32,8 +32,9 @@ type prover struct {
 	instances  atomic.Int64 // how many follow the log
 	endEpoch   atomic.Pointer[ending]
 
-	stuckAt coherence.Link // where the last proof found nothing to go on with
-	server  identity
+	stuckAt   coherence.Link // where the last proof found nothing to go on with
+	server    identity
+	saidSetup bool // it has logged a setupError in this outage
 	witness
 }
 
@@ -209,8 +210,10 @@ func (p *prover) report(err error) {
 			s.view.Trust(clock.Instant(p.proven.Load()).Add(s.opts.OutageLag))
 		}
 	}
+	news := isSetup(err) && !p.saidSetup // a passing failure may have come first, and hidden this one
+	p.saidSetup = err != nil && (p.saidSetup || news)
 	switch changed := s.log.report(err); {
-	case changed && err != nil:
+	case changed && err != nil, news:
 		s.opts.Logger.Error("redisstore: Redis is down; reads use their loaders", "error", err)
 	case changed:
 		s.opts.Logger.Info("redisstore: Redis is up")

@@ -61,13 +61,20 @@ func mentions(err error, words ...string) bool {
 	return err != nil && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
 }
 
+// A setupError is a failure that an operator has to fix.
+type setupError struct{ error }
+
+func (e setupError) Unwrap() error { return e.error }
+
+func isSetup(err error) bool { return errors.As(err, new(setupError)) }
+
 // explain adds the remedy to an error that an operator has to fix.
 func explain(err error) error {
 	switch {
 	case mentions(err, "WRONGPASS", "NOAUTH", "invalid password"):
-		return fmt.Errorf("%w (check the Redis client's username and password)", err)
+		return setupError{fmt.Errorf("%w (check the Redis client's username and password)", err)}
 	case mentions(err, "NOPERM", "ACL failure", "user executing the script"):
-		return fmt.Errorf("%w (the Redis user needs these keys and commands, with Options.Prefix for PREFIX: %s)", err, permissions)
+		return setupError{fmt.Errorf("%w (the Redis user needs these keys and commands, with Options.Prefix for PREFIX: %s)", err, permissions)}
 	}
 	return err
 }
