@@ -3,6 +3,7 @@ package redisstore
 import (
 	"fmt"
 	"slices"
+	"sort"
 	"time"
 
 	"example.com/layercache/internal/clock"
@@ -63,18 +64,17 @@ func (j *janitor) repair() error {
 			if err != nil {
 				return err
 			}
-			records = slices.DeleteFunc(slices.Clone(records), func(r coherence.Record) bool { return r.Position <= cursor })
+			records = records[sort.Search(len(records), func(i int) bool { return records[i].Position > cursor }):]
 			if len(records) > 0 && !held {
 				time.AfterFunc(j.store.prover.period/8, j.hurry)
 				return nil
 			}
-			page := records[:min(len(records), 4*pageRecords)]
-			for _, inv := range merge(page) {
-				if left, err := j.store.deliver(inv); !logHasAll(left) {
-					return err
-				} else if err != nil { // a shard that is down holds up no repair
-					j.store.postpone(left)
-				}
+			page := records[:min(len(records), pageRecords)]
+			if err := j.redo(merge(page)...); err != nil {
+				return err
+			}
+			if err := j.remark(page); err != nil {
+				return err
 			}
 			if len(page) > 0 {
 				cursor = page[len(page)-1].Position
@@ -83,12 +83,24 @@ func (j *janitor) repair() error {
 		j.mu.Lock()
 		j.repairs = j.repairs[1:]
 		j.mu.Unlock()
+		j.store.prover.hurry() // to report
 	}
 }
 
+// redo delivers invalidations on others' behalf. A shard that is down holds up none of them.
+func (j *janitor) redo(invalidations ...coherence.Invalidation) error {
+	for _, inv := range invalidations {
+		if left, err := j.store.deliver(inv); !logHasAll(left) {
+			return err
+		} else if err != nil {
+			j.store.postpone(left)
+		}
+	}
+	return nil
+}
+
 // merge returns one plain invalidation for each cache that records name. Keys keep
-// their versions, so that what was stored since is spared. Marks are not placed
-// again, since a transaction that is still open renews its own.
+// their versions, so that what was stored since is spared.
 func merge(records []coherence.Record) (merged []coherence.Invalidation) {
 	for _, r := range records {
 		at := slices.IndexFunc(merged, func(inv coherence.Invalidation) bool { return inv.Cache == r.Cache })
@@ -122,6 +134,7 @@ func (j *janitor) do(ops ...*op) result {
 // address gives no sign of that. Until the repeat, instances refuse such an entry.
 func (j *janitor) repeat() error {
 	s := j.store
+	j.repeated = max(j.repeated, s.view.Epoch()) // nothing before that is valid
 	for s.sharded.Load() && j.repeated < s.view.Position() {
 		due := s.log.clock.get().serverTime(clock.Now().Add(-repeatAfterLags * s.opts.MaxLag))
 		if held, err := j.claim("repeat", &j.repeated, coherence.EveryVersion); err != nil || !held || j.repeated >= due {

@@ -130,6 +130,9 @@ func (sh *shards) discover(d *direct) error {
 		}
 		sh.probed = true
 	}
+	if s := sh.store; s.sharded.Load() && (sh.router == nil || s.renamed.Load()) { // no heartbeat can be aimed at a shard
+		s.view.DistrustShards()
+	}
 	if sh.rounds++; sh.router == nil || sh.routes.Load() != nil && !sh.suspected.Swap(false) && sh.rounds%proofsPerSurvey != 0 {
 		return nil
 	}

@@ -134,7 +134,7 @@ func New(client redis.UniversalClient, opts Options) (*Store, error) {
 	if v := reflect.ValueOf(client); !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil() {
 		return nil, errors.New("redisstore: the client is nil")
 	}
-	if _, ok := client.(interface{ Options() *redis.RingOptions }); ok {
+	if isRing(client) {
 		return nil, errors.New("redisstore: the client is a Ring, which moves keys and the log when a shard fails; use a Client or a ClusterClient")
 	}
 	opts, err := opts.withDefaults()
@@ -212,8 +212,11 @@ func (s *Store) close() (failure error) {
 	for _, c := range s.openCaches() {
 		failure = errors.Join(failure, c.Close())
 	}
+	repairs := s.prover.leave()
 	if err := s.janitor.lastAttempt(s.janitor.owed); err != nil { // this may be the only instance that knows what Redis has lost
 		failure = errors.Join(failure, fmt.Errorf("redisstore: repairing the log: %w", err))
+	} else if repairs {
+		s.prover.leave()
 	}
 	wait.Until(s.timing.Call, func() bool { // for ops that nobody waits for, such as releases
 		idle := true
