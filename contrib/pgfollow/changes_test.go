@@ -37,7 +37,7 @@ func (r *replica) run(steps ...step) {
 		r.exec(s.sql, "INSERT INTO marker DEFAULT VALUES")
 		r.awaitGone(table("marker"))
 		r.hear()
-		r.wantGone(s.gone...)
+		r.wantGone(slices.Compact(s.gone)...) // spellings of one key may give one tag
 		r.wantKept(s.kept...)
 	}
 }

@@ -169,6 +169,19 @@ func TestEachStoreHasItsOwnSlot(t *testing.T) {
 	rig.await("SELECT count(*) = 2 FROM pg_replication_slots")
 }
 
+func TestACopyOfRedisGetsItsOwnSlot(t *testing.T) {
+	rig := newRig(t, usersSchema)
+	original := rig.replica().follow("users")
+	host, port, _ := net.SplitHostPort(rig.redis.Addr())
+	client := redistest.StartReal(t, "--replicaof", host, port).Client(t)
+	redistest.Await(t, "the copy", func() bool { return strings.Contains(client.Info(t.Context()).Val(), "master_link_status:up") })
+	must(t, client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
+	copied := rig.replicaOn(client, "").follow("users")
+	rig.await("SELECT count(*) = 2 FROM pg_replication_slots")
+	copied.catchUp()
+	wantPrecise(original, copied)
+}
+
 func TestReplicasMayDifferInTables(t *testing.T) {
 	rig := newRig(t, usersSchema+"CREATE TABLE posts (id int PRIMARY KEY, author int); ALTER TABLE posts REPLICA IDENTITY FULL")
 	former, latter := rig.replica().follow("users"), rig.replica()
@@ -266,8 +279,9 @@ func TestTheSlotMovesWhileItsTablesAreIdle(t *testing.T) {
 }
 
 func TestDoubleDeleteEndsWhatWasLoadedFromALateStandby(t *testing.T) {
-	r := newRig(t, usersSchema).replica()
-	must(t, r.tryStart(pgfollow.Options{Tables: tags{"users"}, DoubleDelete: 2 * time.Second}))
+	rig := newRig(t, usersSchema)
+	rig.doubleDelete = 2 * time.Second
+	r := rig.replica().follow("users")
 	r.exec(renameAnn)
 	began := time.Now()
 	redistest.Await(t, "the commit", func() bool { return r.Stats().Transactions > 0 })

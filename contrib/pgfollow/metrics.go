@@ -95,22 +95,19 @@ func (m *meter) start(database, publication string) {
 	}
 }
 
-// observe takes in the state of the server, which was read after began.
-func (m *meter) observe(began time.Time, server serverState, slotName string) {
+// observe takes in the end of the log and the slot's state, which were read after began. Unless
+// the slot is followed, nobody has looked for changes outside the log, and the lag goes on growing.
+func (m *meter) observe(began time.Time, flushed pglogrepl.LSN, slot slotState, followed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.samples) < maxSamples {
-		m.samples = append(m.samples, sample{began, server.Flushed})
+		m.samples = append(m.samples, sample{began, flushed})
 	}
-	slot, _ := server.slot(slotName)
 	if m.retained = 0; slot.KeptFrom != 0 {
-		m.retained = max(0, int64(server.Flushed-slot.KeptFrom))
-	}
-	if slot.Holder == 0 { // nobody has looked for changes outside the log
-		return
+		m.retained = max(0, int64(flushed-slot.KeptFrom))
 	}
 	// A sample beyond the end of the log is from before a restore, or from another server.
-	for len(m.samples) > 0 && min(m.samples[0].flushed, server.Flushed) <= slot.Confirmed {
+	for followed && len(m.samples) > 0 && min(m.samples[0].flushed, flushed) <= slot.Confirmed {
 		m.caughtUp, m.samples = m.samples[0].at, m.samples[1:]
 	}
 }

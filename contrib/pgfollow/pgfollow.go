@@ -45,10 +45,6 @@ type Options struct {
 	// it, whatever their stores. The default is "layercache".
 	Name string
 
-	// DoubleDelete is as in [layered.Options]: if loaders read from a standby, set it above
-	// that standby's worst lag. It needs a store.
-	DoubleDelete time.Duration
-
 	// Logger gets changes of state, and each new cause of failure. The default is [slog.Default].
 	Logger *slog.Logger
 }
@@ -78,8 +74,6 @@ func (o Options) withDefaults() (Options, error) {
 		return o, errors.New("Options.Tables is required")
 	case !nameSyntax.MatchString(o.Name):
 		return o, fmt.Errorf("Options.Name %q must be a lower-case letter and up to 45 more, digits or underscores", o.Name)
-	case o.DoubleDelete != 0 && o.Group.Store() == nil:
-		return o, errors.New("Options.DoubleDelete needs a group with a store")
 	}
 	o.Tables, o.Columns = slices.Clone(o.Tables), maps.Clone(o.Columns)
 	for table, columns := range o.Columns {
@@ -106,12 +100,13 @@ type Follower struct {
 	closed func() error
 
 	// Only the goroutine of run uses these.
-	slot         string
-	stream       *stream                 // nil unless this replica holds the slot
-	shapes       shapeWatch              // while it does
-	idleSince    map[slotState]time.Time // of other slots
-	nextAlter    time.Time               // no change to the publication is tried before it,
-	alterFailure error                   // because the last one failed so
+	slot           string
+	stream         *stream                 // nil unless this replica holds the slot
+	shapes         shapeWatch              // of the stream
+	strangerRounds int                     // in a row in which the slot's holder had left no note in the store
+	idleSince      map[slotState]time.Time // of other stores' slots
+	alterFailure   error                   // of the last change to the publication
+	nextAlter      time.Time               // when that may be tried again
 }
 
 // Start checks the database, makes the publication and the slot if they are missing, and follows

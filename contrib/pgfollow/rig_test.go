@@ -2,7 +2,11 @@ package pgfollow_test
 
 import (
 	"context"
+	"flag"
+	"log"
 	"log/slog"
+	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -19,7 +23,17 @@ import (
 	"example.com/layercache/redisstore"
 )
 
+// childEnv makes the test binary a follower; its value is a URL and the address of Redis.
+const childEnv = "PGFOLLOW_TEST_CHILD"
+
+var storeOptions = redisstore.Options{CallTimeout: 5 * time.Second, MaxLag: time.Second}
+
 func TestMain(m *testing.M) {
+	if url, redisAddr, ok := strings.Cut(os.Getenv(childEnv), " "); ok {
+		log.Fatal(followInChild(url, redisAddr))
+	}
+	// The tests mostly wait for the follower's rounds, so more of them can run at once than there are cores.
+	_ = flag.Set("test.parallel", "4")
 	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/redis/go-redis/v9/internal/pool.(*ConnPool).tryDial"))
 }
 
@@ -36,6 +50,8 @@ type rig struct {
 	pg    *pgtest.Server
 	redis *redistest.Server
 	db    *pgxpool.Pool
+
+	doubleDelete time.Duration // of the replicas' caches
 }
 
 const usersSchema = `CREATE TABLE users (id bigint PRIMARY KEY, name text); INSERT INTO users VALUES (1, 'ann'), (2, 'bob');`
@@ -110,7 +126,9 @@ func (r *rig) replicaOn(client *redis.Client, prefix string) *replica {
 		rep.log = slog.New(slog.DiscardHandler)
 	}
 	if client != nil {
-		store, err := redisstore.New(client, redisstore.Options{Prefix: prefix, CallTimeout: 5 * time.Second, MaxLag: time.Second, Logger: rep.log})
+		opts := storeOptions
+		opts.Prefix, opts.Logger = prefix, rep.log
+		store, err := redisstore.New(client, opts)
 		must(r.tb, err)
 		r.tb.Cleanup(func() { _ = store.Close() })
 		rep.store = store
@@ -120,7 +138,7 @@ func (r *rig) replicaOn(client *redis.Client, prefix string) *replica {
 	must(r.tb, err)
 	r.tb.Cleanup(func() { _ = rep.group.Close() })
 	rep.cache, err = layered.New(layered.Options[string, int]{
-		Name: "tags", Group: rep.group, TTL: time.Hour,
+		Name: "tags", Group: rep.group, TTL: time.Hour, DoubleDelete: r.doubleDelete,
 		Load: func(ctx context.Context, tag string) (int, error) {
 			layered.AddTags(ctx, tag)
 			rep.mu.Lock()

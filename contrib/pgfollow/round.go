@@ -81,7 +81,8 @@ func (f *Follower) round(ctx context.Context) (followed bool, err error) {
 		f.release() // another replica may do better
 		return false, errors.Join(ended, unfollowed, err)
 	}
-	f.meter.observe(began, server, f.slot)
+	slot, _ := server.slot(f.slot)
+	f.meter.observe(began, server.Flushed, slot, followed)
 	return followed, errors.Join(ended, unfollowed, f.dropAbandoned(ctx, server, abandonedAfter))
 }
 

@@ -20,6 +20,10 @@ var idSyntax = regexp.MustCompile("^" + idPattern + "$")
 // abandonedAfter is how long another store's slot may go unread before it is dropped.
 const abandonedAfter = 10 * time.Minute
 
+// maxStrangerRounds is how long a holder may leave no note in the store. It is longer than
+// holderTimeout, so a holder that froze before it could has lost the slot by then.
+const maxStrangerRounds = int(holderTimeout/roundEvery) + 2
+
 // A slotState is a row of pg_replication_slots.
 type slotState struct {
 	Name      string
@@ -50,8 +54,11 @@ func (f *Follower) keepSlot(ctx context.Context, server serverState, tables *cat
 		f.release()
 	}
 	f.slot = name
-	if slot.Holder != 0 || !tables.Exists {
-		return slot.Holder != 0 && slot.Confirmed != 0, nil
+	if slot.Holder != 0 && slot.Confirmed != 0 {
+		return f.checkHolder(ctx, slot.Holder)
+	}
+	if slot.Holder != 0 || !tables.Exists { // the slot is being made, or cannot be yet
+		return false, nil
 	}
 	if slot.Lost {
 		f.opts.Logger.Warn("pgfollow: the slot fell behind max_slot_wal_keep_size, and is made again", "slot", name)
@@ -79,6 +86,7 @@ func (f *Follower) keepSlot(ctx context.Context, server serverState, tables *cat
 		}
 		return false, err
 	}
+	f.store.saveHolder(ctx, name, conn.PID())
 	f.shapes = shapeWatch{}
 	if !isNew {
 		f.shapes.known = f.store.shapes(ctx, name)
@@ -86,6 +94,25 @@ func (f *Follower) keepSlot(ctx context.Context, server serverState, tables *cat
 	f.meter.active.Store(true)
 	f.opts.Logger.Info("pgfollow: this replica holds the slot", "slot", name)
 	return true, nil
+}
+
+// checkHolder reports whether the slot's holder delivers to this store, which it shows by leaving a note
+// there. A Redis that was copied from another has the same id, and its replicas must not rely on the other's.
+func (f *Follower) checkHolder(ctx context.Context, holder uint32) (ours bool, err error) {
+	noted := f.store.holder(ctx, f.slot) == holder
+	if !noted && f.stream != nil {
+		f.store.saveHolder(ctx, f.slot, holder)
+	}
+	if noted || f.stream != nil {
+		f.strangerRounds = 0
+		return true, nil
+	}
+	if f.strangerRounds++; f.strangerRounds < maxStrangerRounds {
+		return false, nil
+	}
+	f.strangerRounds = 0
+	f.opts.Logger.Warn("pgfollow: the slot's holder uses another store, so this one moves to a new slot", "slot", f.slot)
+	return false, f.store.changeID(ctx)
 }
 
 // createSlot makes the slot. What changed before it is unknown, so the tables must be invalidated.

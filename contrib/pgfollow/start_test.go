@@ -4,7 +4,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"example.com/layercache/contrib/pgfollow"
 	"example.com/layercache/layered"
@@ -47,7 +46,6 @@ func TestBadOptionsAreRefused(t *testing.T) {
 		"Options.Tables":          {URL: url, Group: group},
 		"Options.Name":            {URL: url, Group: group, Tables: users, Name: "a'b"},
 		"Options.Columns":         {URL: url, Group: group, Tables: users, Columns: map[string][]string{"posts": nil}},
-		"Options.DoubleDelete":    {URL: url, Group: group, Tables: users, DoubleDelete: time.Second},
 	} {
 		if _, err := pgfollow.Start(opts); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want %s", err, want)

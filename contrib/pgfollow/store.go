@@ -9,35 +9,36 @@ import (
 	"example.com/layercache/layered"
 )
 
-// A store is the follower's side of the caches. Besides invalidating them, it keeps two notes
-// where all replicas find them. Redis may lose either, which costs an invalidation of the tables.
-//
-// One is the id in the slot's name. A slot hands each change to only one reader, so services that
-// have different stores need different slots. The other is the tables' shapes; see [shapeWatch].
+// A store is the follower's side of the caches. Besides invalidating them, it keeps notes where all
+// replicas find them. Redis may lose any of these, which at worst costs an invalidation of the tables.
 type store struct {
 	notes  *layered.Cache[string, note]
-	writer interface {
-		InvalidateTags(context.Context, ...string) error
-	}
+	group  *layered.Group
 	shared bool // it is in Redis
 	idKey  string
 	id     string
 }
 
-// A note holds one of the two.
+// A note has one of its fields set.
 type note struct {
-	ID     string
-	Shapes shapes
+	// ID ends the slot's name. A slot hands each change to only one reader, so services
+	// that have different stores need different slots.
+	ID string
+
+	Holder uint32 // see [Follower.checkHolder]
+	Shapes shapes // see [shapeWatch]
 }
 
 var errStoreDown = fmt.Errorf("Redis is down: %w", layered.ErrUnavailable) //nolint:staticcheck // a proper noun
 
+func newID() string { return fmt.Sprintf("%016x", rand.Uint64()) }
+
 func openStore(opts Options, database string) (*store, error) {
-	s := &store{shared: opts.Group.Store() != nil, idKey: opts.Name + "/" + database, id: fmt.Sprintf("%016x", rand.Uint64())}
+	s := &store{group: opts.Group, shared: opts.Group.Store() != nil, idKey: opts.Name + "/" + database, id: newID()}
 	// The notes are no member of the group, whose operator may turn its caches off or clear them.
 	notes := layered.Options[string, note]{
 		Name: "(pgfollow)", Store: opts.Group.Store(), TTL: 365 * 24 * time.Hour, LocalBytes: -1,
-		DoubleDelete: opts.DoubleDelete, Logger: opts.Logger,
+		Logger: opts.Logger,
 	}
 	if !s.shared {
 		notes.LocalBytes = 1 << 20
@@ -46,15 +47,12 @@ func openStore(opts Options, database string) (*store, error) {
 	if s.notes, err = layered.New(notes); err != nil {
 		return nil, err
 	}
-	if s.writer = opts.Group; opts.DoubleDelete > 0 {
-		s.writer = s.notes
-	}
 	return s, nil
 }
 
 // invalidate returns nil once Redis has the tags. The cache bounds the wait.
 func (s *store) invalidate(tags []string) error {
-	return s.writer.InvalidateTags(context.Background(), tags...)
+	return s.group.InvalidateTags(context.Background(), tags...)
 }
 
 // slotID returns the id that the store's replicas agree on. If Redis has lost it, this one's is put
@@ -77,6 +75,23 @@ func (s *store) slotID(ctx context.Context) (string, error) {
 	}
 	s.id = agreed.ID
 	return s.id, nil
+}
+
+// changeID moves the store's replicas to a new slot.
+func (s *store) changeID(ctx context.Context) error {
+	s.id = newID()
+	return s.notes.Set(ctx, s.idKey, note{ID: s.id})
+}
+
+// holder returns the server process through which a replica of this store last said that it holds slot, or 0.
+func (s *store) holder(ctx context.Context, slot string) uint32 {
+	saved, _, _ := s.notes.GetIfPresent(ctx, slot+"/holder")
+	return saved.Holder
+}
+
+// saveHolder may fail, as on a full Redis. The other replicas then make slots of their own.
+func (s *store) saveHolder(ctx context.Context, slot string, process uint32) {
+	_ = s.notes.Set(ctx, slot+"/holder", note{Holder: process})
 }
 
 // shapes returns what was last saved for slot, or nil.
