@@ -17,6 +17,7 @@ var catalogSQL string
 type catalog struct {
 	Exists  bool // the publication does
 	Partial bool // it leaves out some kind of change, or hides which partition had it
+	Version int  // the server's major one
 	Tables  []*table
 
 	byLeaf map[uint32][]*table // a leaf has several if a partition is also followed by its own name
@@ -42,13 +43,14 @@ type leaf struct {
 	SQL      string
 	Logged   bool     // its changes are in the log
 	Full     bool     // its replica identity is the whole row
+	Virtual  bool     // and that has a virtual generated column
 	Identity []string // or else these columns
 }
 
 type column struct {
 	Name       string
 	Key        bool // it is part of the primary key
-	Generated  bool // it is not in the stream
+	Generated  bool // older servers leave it out of the stream
 	Comparable bool // equal values of it have equal tags
 
 	declared bool // it is in Options.Columns
@@ -108,6 +110,9 @@ func (t *table) unfit() error {
 		switch {
 		case !l.Logged:
 			problems = append(problems, fmt.Errorf("changes to %s are not in the log: it is a view, or an unlogged or foreign table", l.SQL))
+		case l.Virtual:
+			problems = append(problems, fmt.Errorf("%[1]s has a virtual column in its replica identity, so publishing it would make its updates fail; "+
+				"store the column, or: ALTER TABLE %[1]s REPLICA IDENTITY DEFAULT", l.SQL))
 		case !l.Full && len(l.Identity) == 0:
 			problems = append(problems, fmt.Errorf("%[1]s has no replica identity, so publishing it would make its updates fail; "+
 				"add a primary key, or: ALTER TABLE %[1]s REPLICA IDENTITY FULL", l.SQL))

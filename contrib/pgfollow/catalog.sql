@@ -29,6 +29,7 @@ members AS (
       'SQL', format('%I.%I', n.nspname, c.relname),
       'Logged', c.relkind = 'r' AND c.relpersistence = 'p',
       'Full', c.relreplident = 'f',
+      'Virtual', EXISTS (SELECT FROM pg_attribute WHERE attrelid = c.oid AND c.relreplident = 'f' AND attgenerated = 'v'),
       'Identity', (
         SELECT json_agg(attname)
         FROM pg_index i JOIN pg_attribute ON attrelid = c.oid AND attnum = ANY (i.indkey[0:i.indnkeyatts - 1])
@@ -59,7 +60,8 @@ columns AS (
 )
 SELECT json_build_object(
   'Exists', p.oid IS NOT NULL,
-  'Partial', NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate) OR pubviaroot,
+  'Partial', NOT (pubinsert AND pubupdate AND pubdelete AND pubtruncate) OR pubviaroot OR to_jsonb(p) ->> 'pubgencols' = 'n',
+  'Version', current_setting('server_version_num')::int / 10000,
   'Tables', (
     SELECT json_agg(json_build_object(
       'Name', c.relname,

@@ -44,11 +44,15 @@ func (f *Follower) keepPublication(ctx context.Context) (c *catalog, unfollowed,
 func (f *Follower) publicationChanges(c *catalog) string {
 	var changes []string
 	name := quote(f.opts.Name)
+	settings := "publish = 'insert, update, delete, truncate', publish_via_partition_root = false"
+	if c.Version >= 18 { // without this, it refuses updates to a table whose replica identity has a generated column
+		settings += ", publish_generated_columns = stored"
+	}
 	switch {
 	case !c.Exists:
-		changes = append(changes, "CREATE PUBLICATION "+name)
+		changes = append(changes, "CREATE PUBLICATION "+name+" WITH ("+settings+")")
 	case c.Partial:
-		changes = append(changes, "ALTER PUBLICATION "+name+" SET (publish = 'insert, update, delete, truncate', publish_via_partition_root = false)")
+		changes = append(changes, "ALTER PUBLICATION "+name+" SET ("+settings+")")
 	}
 	for _, t := range c.Tables {
 		fit := t.unfit() == nil

@@ -97,6 +97,20 @@ func TestUnfitTablesAreRefused(t *testing.T) {
 	must(t, r.tryStart(opts))
 }
 
+func TestAVirtualColumnInTheReplicaIdentityIsRefused(t *testing.T) {
+	r := newRig(t, usersSchema).replica()
+	if r.ask("current_setting('server_version_num')::int < 180000") == "true" {
+		t.Skip("virtual columns need PostgreSQL 18")
+	}
+	r.exec("ALTER TABLE users ADD twice bigint GENERATED ALWAYS AS (2 * id) VIRTUAL, REPLICA IDENTITY FULL", "CREATE PUBLICATION other FOR TABLE users")
+	if _, err := r.db.Exec(t.Context(), renameAnn); err == nil {
+		t.Error("the server allows the update, so the refusal is needless")
+	}
+	r.exec("DROP PUBLICATION other")
+	r.mend(r.refusal(pgfollow.Options{Tables: tags{"users"}}, "virtual column"))
+	wantPrecise(r.follow("users"))
+}
+
 func TestMissingPrivilegesAreRefusedWithTheirSQL(t *testing.T) {
 	r := newRig(t, usersSchema+"CREATE ROLE app LOGIN").replica()
 	opts := pgfollow.Options{URL: strings.Replace(r.url(), "postgres@", "app@", 1) + "&pool_max_conns=50", Tables: tags{"users"}}
