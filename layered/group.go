@@ -166,6 +166,9 @@ func (g *Group) Stats() Stats {
 	return s
 }
 
+// Store returns the group's store, or nil if it has none.
+func (g *Group) Store() Store { return g.opts.Store }
+
 // Logger returns the logger of the group's caches that have none of their own.
 func (g *Group) Logger() *slog.Logger { return cmp.Or(g.opts.Logger, slog.Default()) }
 

@@ -11,6 +11,3 @@ func readTags(texts []string) []string { return tabletag.Read(texts) }
 
 // writtenTags returns the tags that InvalidateTags invalidates for texts.
 func writtenTags(texts []string) []coherence.Tag { return coherence.UserTags(tabletag.Written(texts)) }
-
-// Store returns the group's store, or nil if it has none.
-func (g *Group) Store() Store { return g.opts.Store }

@@ -56,6 +56,23 @@ func (d *direct) readPage(command []any) ([]coherence.Record, error) {
 	return d.store.records(reply), err
 }
 
+// readBack visits the log's records from position back, until visit reports false.
+func (d *direct) readBack(position int64, visit func(coherence.Record) bool) error {
+	for count := 2; position >= 0; {
+		count = min(4*count, d.page)
+		page, err := d.readPage([]any{"xrevrange", d.store.keys.log, streamID(position), "-", "count", count})
+		for _, r := range page {
+			if position = r.Position - 1; !visit(r) {
+				return nil
+			}
+		}
+		if len(page) < count {
+			return err
+		}
+	}
+	return nil
+}
+
 // onMaster returns the ops for a command that only reads one of the log's keys. A client may
 // send that to a replica, unless it comes in a pipeline with a write, such as this one of nothing.
 func (s *Store) onMaster(args []any) []*op {

@@ -57,7 +57,7 @@ func (p *prover) mend(state proof) (done bool, _ error) {
 		beyond bool               // the walk has gone further back than the journal reaches
 		others []coherence.Record // that the log has in the place of those that it lost
 	)
-	err := p.readBack(applied.Position, func(r coherence.Record) bool {
+	err := p.direct.readBack(applied.Position, func(r coherence.Record) bool {
 		if beyond = r.Position < s.view.Reach(); !beyond {
 			if fork, found = r.Link, s.view.Has(r.Link); !found {
 				others = append(others, r)
@@ -116,7 +116,7 @@ func (p *prover) join(state proof, cause string) error {
 	s := p.store
 	start := coherence.Start{Epoch: state.epoch, Head: state.head}
 	next, bytes := state.head, 0
-	err := p.readBack(state.head.Position, func(r coherence.Record) bool {
+	err := p.direct.readBack(state.head.Position, func(r coherence.Record) bool {
 		if r.Link != next {
 			return false
 		}
@@ -136,23 +136,6 @@ func (p *prover) join(state proof, cause string) error {
 	s.view.Join(start)
 	p.witnessed = false
 	s.feed.restart()
-	return nil
-}
-
-// readBack visits the log's records from position back, until visit reports false.
-func (p *prover) readBack(position int64, visit func(coherence.Record) bool) error {
-	for count := 2; position >= 0; {
-		count = min(4*count, p.direct.page)
-		page, err := p.direct.readPage([]any{"xrevrange", p.store.keys.log, streamID(position), "-", "count", count})
-		for _, r := range page {
-			if position = r.Position - 1; !visit(r) {
-				return nil
-			}
-		}
-		if len(page) < count {
-			return err
-		}
-	}
 	return nil
 }
 

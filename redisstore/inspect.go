@@ -51,7 +51,7 @@ func (c *cache) Inspect(ctx context.Context, id string, searchLog bool) (found t
 
 // lastInvalidated searches the part of the log that is older than the view remembers.
 func (c *cache) lastInvalidated(ctx context.Context, id string) (at clock.Instant, err error) {
-	d := newProver(c.store)
+	d := newDirect(c.store)
 	err = d.readBack(c.store.view.Reach(), func(r coherence.Record) bool {
 		names := r.Cache == c.cfg.Name && slices.ContainsFunc(r.Keys, func(key coherence.Key) bool { return key.ID == id })
 		if names || slices.Contains(r.Tags, c.watch.Clear.Tag()) {

@@ -7,8 +7,6 @@ package pgtest
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -46,7 +44,7 @@ type Server struct {
 // installed it skips the test, or fails it when CI=true.
 func Start(tb testing.TB, settings ...string) *Server {
 	tb.Helper()
-	s := &Server{tb: tb, bin: programs(tb), port: reservePort(tb)}
+	s := &Server{tb: tb, bin: programs(tb), port: redistest.ReservePort(tb)}
 	var err error
 	s.dir, err = os.MkdirTemp("", "pgtest") // tb.TempDir is closed to the server's user
 	s.must(err)
@@ -76,21 +74,6 @@ func programs(tb testing.TB) (dir string) {
 		tb.Skip(reason)
 	}
 	return filepath.Dir(path)
-}
-
-// reservePort returns a port above redistest's and below those of outgoing connections.
-// As there, holding the UDP port of the same number keeps other tests off it.
-func reservePort(tb testing.TB) int {
-	tb.Helper()
-	for range 100 {
-		port := 31000 + rand.IntN(1700)
-		if lock, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1), Port: port}); err == nil {
-			tb.Cleanup(func() { _ = lock.Close() })
-			return port
-		}
-	}
-	tb.Fatal("pgtest: found no free port")
-	return 0
 }
 
 // Addr returns the server's host and port, which a restart does not change.

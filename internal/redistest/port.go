@@ -17,10 +17,10 @@ const (
 
 func loopback(port int) string { return net.JoinHostPort("127.0.0.1", strconv.Itoa(port)) }
 
-// reservePort returns a TCP port that no other test takes before tb ends, even
+// ReservePort returns a TCP port that no other test takes before tb ends, even
 // while nothing listens on it. The lock is the UDP port of the same number,
 // which other test binaries see and which is freed if this one dies.
-func reservePort(tb testing.TB) int {
+func ReservePort(tb testing.TB) int {
 	tb.Helper()
 	for range 100 {
 		port := firstPort + rand.IntN(busOffset)

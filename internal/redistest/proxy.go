@@ -38,7 +38,7 @@ type faults struct {
 // StartProxy starts a healthy proxy to the server at target.
 func StartProxy(tb testing.TB, target string) *Proxy {
 	tb.Helper()
-	p := &Proxy{tb: tb, addr: loopback(reservePort(tb)), target: target, links: map[*link]struct{}{}}
+	p := &Proxy{tb: tb, addr: loopback(ReservePort(tb)), target: target, links: map[*link]struct{}{}}
 	p.changed = sync.NewCond(&p.mu)
 	p.Heal()
 	tb.Cleanup(func() {

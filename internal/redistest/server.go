@@ -72,7 +72,7 @@ func start(tb testing.TB, config string, args ...string) *Server {
 		}
 		tb.Skip(reason)
 	}
-	s := &Server{tb: tb, port: reservePort(tb), dir: tb.TempDir()}
+	s := &Server{tb: tb, port: ReservePort(tb), dir: tb.TempDir()}
 	config = fmt.Sprintf("bind 127.0.0.1\nport %d\nlogfile server.log\n%s", s.port, config)
 	must(tb, os.WriteFile(s.file("server.conf"), []byte(config), 0o600))
 	s.args = append([]string{path, s.file("server.conf")}, args...)
