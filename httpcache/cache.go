@@ -178,7 +178,7 @@ func (c *Cache) Serve(w http.ResponseWriter, r *http.Request, next func(http.Res
 		}
 		outer.nested.Store(true)
 	}
-	x := exchange{cache: c, next: next, w: w, r: r}
+	x := exchange{visit: visit{cache: c, next: next, w: w, r: r}}
 	return x.serve() == servedStale
 }
 

@@ -15,29 +15,42 @@ import (
 // changing what it varies by.
 const maxSteps = 8
 
-// An exchange is one request's way through the cache.
+// An exchange is one request's way through the cache. It lives on the stack.
 type exchange struct {
+	visit
+
+	key       key
+	wants     directives
+	peeks     bool  // it may use an entry, but its response cannot fill one
+	newerThan int64 // the version of the entry that it could not use, if any
+}
+
+// A visit is the part of an exchange that its handler's run needs. Each run
+// allocates a copy, so it is kept small.
+type visit struct {
 	cache *Cache
 	next  func(http.ResponseWriter, *http.Request) (failure int)
 	w     http.ResponseWriter
 	r     *http.Request
 
-	key          key
 	pass         passID
-	wants        directives
-	cookies      []string // that outer middleware is setting
-	credentialed bool     // it has Authorization or Cookie, or is being given a cookie
-	peeks        bool     // it may use an entry, but its response cannot fill one
+	passed       *pass      // what sent the request straight to the handler, if anything did
+	stale        *staleCopy // nil if there is none
+	cookies      []string   // that outer middleware is setting
+	credentialed bool       // it has Authorization or Cookie, or may be given a cookie
+	scoped       bool       // its scope is not ""
 	why          reason
-
-	// The response that suits the request but for its age, if there is one.
-	stale        *response
-	staleVersion int64
-	staleTags    coherence.Cells
-	staleBorn    clock.Instant
 }
 
-func (x *exchange) staleAge() time.Duration { return clock.Now().Sub(x.staleBorn) }
+// A staleCopy is a stored response that suits a request but for its age.
+type staleCopy struct {
+	*response
+	built     coherence.Cells // what its entry depends on
+	born      clock.Instant
+	tolerance time.Duration // the request's own stale-if-error
+}
+
+func (s *staleCopy) age() time.Duration { return clock.Now().Sub(s.born) }
 
 func (x *exchange) serve() (result outcome) {
 	r, h, opts := x.r, x.r.Header, &x.cache.opts
@@ -63,6 +76,7 @@ func (x *exchange) serve() (result outcome) {
 	}
 	x.key, x.wants, x.cookies = keyOf(x.r, scope), parseDirectives(h["Cache-Control"]), slices.Clone(x.w.Header()["Set-Cookie"])
 	x.credentialed = h["Authorization"] != nil || h["Cookie"] != nil || len(x.cookies) > 0
+	x.scoped = scope != ""
 	x.peeks = r.Method == http.MethodHead || h["Range"] != nil || x.wants.noStore || x.wants.onlyIfCached
 	result = failed // if the handler panics
 	defer func() {
@@ -90,9 +104,11 @@ func (x *exchange) answer() outcome {
 	for step := 0; step < maxSteps; step++ {
 		found, ok := x.local()
 		source := fromL1
-		if !ok || found.Version <= x.staleVersion {
+		if !ok || found.Version <= x.newerThan {
 			// While a stale response can stand in, a failing handler is spared the crowd.
-			if x.pass = c.passes.id(x); c.passes.has(x.pass) && !x.rescuable() && !x.wants.onlyIfCached {
+			x.pass = c.passes.id(x)
+			if held := c.passes.find(x.pass); held != nil && !x.rescuable() && !x.wants.onlyIfCached {
+				x.passed = held
 				break
 			}
 			got := x.read()
@@ -114,7 +130,7 @@ func (x *exchange) answer() outcome {
 		}
 
 		res := found.Value
-		x.stale, x.staleVersion = nil, 0
+		x.stale, x.newerThan = nil, 0
 		if res == nil {
 			continue // not shareable; if that holds for this request too, it now has a pass
 		}
@@ -122,7 +138,7 @@ func (x *exchange) answer() outcome {
 			if source == coalesced { // from an instance with other rules, whose next would be no better
 				break
 			}
-			x.staleVersion = found.Version
+			x.newerThan = found.Version
 			continue
 		}
 		if !res.matches(x.r.Header) || x.credentialed && !res.credentialed {
@@ -143,8 +159,8 @@ func (x *exchange) answer() outcome {
 			}
 			return source
 		}
-		x.stale, x.staleVersion, x.staleTags = res, found.Version, found.Tags
-		x.staleBorn, x.why = clock.Now().Add(-age), wasStale
+		x.stale = &staleCopy{res, found.Tags, clock.Now().Add(-age), x.wants.ifError.Duration}
+		x.newerThan, x.why = found.Version, wasStale
 		switch {
 		case fresh:
 			x.why = byRequest
@@ -171,7 +187,7 @@ func (x *exchange) miss() outcome {
 // giveUp answers a request whose wait came to nothing.
 func (x *exchange) giveUp() outcome {
 	if x.rescuable() {
-		x.reply(x.stale, x.staleAge(), x.cache.label.forward[x.why]+"; collapsed")
+		x.replyStale(x.cache.label.forward[x.why] + "; collapsed")
 		return servedStale
 	}
 	x.gatewayTimeout() // its context may have ended with the client still there
@@ -185,11 +201,13 @@ func (x *exchange) gatewayTimeout() {
 
 // forward runs the handler for this request alone. It reports whether the stale
 // response stood in for an error.
-func (x *exchange) forward() (rescued bool) {
-	w := &writer{exchange: *x}
-	w.run(x.r)
+func (v *visit) forward() (rescued bool) {
+	w := &writer{visit: *v}
+	w.run(v.r)
 	return w.rescued
 }
+
+func (v *visit) replyStale(how string) { v.reply(v.stale.response, v.stale.age(), how) }
 
 // replyAndRevalidate sends the stale response. One request at a time then stays to
 // revalidate it, since the handler may run only within ServeHTTP.
@@ -199,7 +217,7 @@ func (x *exchange) replyAndRevalidate(how string) {
 		_, busy = c.revalidating.LoadOrStore(x.key, nil)
 	}
 	if busy {
-		x.reply(x.stale, x.staleAge(), how)
+		x.replyStale(how)
 		return
 	}
 	defer c.revalidating.Delete(x.key)
@@ -209,7 +227,7 @@ func (x *exchange) replyAndRevalidate(how string) {
 	if x.r.ProtoMajor == 1 {
 		x.w.Header().Set("Connection", "close") // or its next request would wait behind this one
 	}
-	x.reply(x.stale, x.staleAge(), how)
+	x.replyStale(how)
 	_ = http.NewResponseController(x.w).Flush() // without it the client waits, but is still answered
 
 	// The client may hang up now that it has its response, which must not end the handler.

@@ -62,8 +62,8 @@ func (x *exchange) local() (_ tier.Versioned[*response], ok bool) {
 // read returns an entry newer than the stale one, from the store or from another
 // request's handler. If the load falls to this request, read answers it.
 func (x *exchange) read() reading {
-	c, k, pass, began := x.cache, x.key, x.pass, clock.Now()
-	query := tier.Query[*response]{Reach: tier.Everywhere, NewerThan: x.staleVersion}
+	c, k, id, began := x.cache, x.key, x.pass, clock.Now()
+	query := tier.Query[*response]{Reach: tier.Everywhere, NewerThan: x.newerThan}
 	if x.peeks {
 		found, err := c.entries.Query(x.r.Context(), k, query)
 		return reading{Versioned: found, err: err, outcome: fromL2}
@@ -77,7 +77,7 @@ func (x *exchange) read() reading {
 	query.Load = func(load context.Context) (*response, coherence.Cells, error) {
 		v, late := f.await(load, left)
 		if late {
-			c.passes.remember(pass.url)
+			c.passes.remember(id.url, pass{})
 		}
 		return v.res, v.inherited, v.err
 	}
@@ -127,13 +127,14 @@ func (f *fill) await(load context.Context, left <-chan struct{}) (v verdict, lat
 // lead runs the handler as the key's load. The client's conditions give way to the
 // stale response's, as a 304 for the client would leave nothing to store.
 func (x *exchange) lead(load context.Context, f *fill) outcome {
-	r, conditions := x.r, x.stale.conditions()
-	if len(conditions) > 0 && x.staleIsGone() {
-		conditions = nil
+	var conditions http.Header
+	if x.stale != nil && !x.staleIsGone() {
+		conditions = x.stale.conditions()
 	}
-	w := &writer{exchange: *x, fill: f, request: r.Header.Clone(), validating: len(conditions) > 0, began: clock.Now()}
-	w.outerVary = w.Header()["Vary"]
-	r, w.inside = enclose(load, r, x.cache)
+	r, inside := enclose(load, x.r, x.cache)
+	w := &writer{visit: x.visit, validating: len(conditions) > 0, draft: &draft{
+		fill: f, inside: inside, began: clock.Now(), handed: r, request: r.Header.Clone(), outerVary: x.w.Header()["Vary"],
+	}}
 	defer keepPattern(x.r, r)
 	if w.validating || r.Header["If-None-Match"] != nil || r.Header["If-Modified-Since"] != nil {
 		r.Header, w.conditional = canonical(r.Header), true
@@ -144,7 +145,7 @@ func (x *exchange) lead(load context.Context, f *fill) outcome {
 	switch w.run(r); {
 	case w.rescued:
 		return servedStale
-	case w.failed:
+	case w.draft.failed:
 		return failed
 	}
 	return loaded
@@ -154,30 +155,31 @@ func (x *exchange) lead(load context.Context, f *fill) outcome {
 // may have been invalidated while the request waited, and a 304 would bring it back.
 func (x *exchange) staleIsGone() bool {
 	found, ok := x.local()
-	return x.cache.opts.LocalBytes >= 0 && (!ok || found.Version != x.staleVersion)
+	return x.cache.opts.LocalBytes >= 0 && (!ok || found.Version != x.newerThan)
 }
 
 // store ends a load with the handler's whole response.
 func (w *writer) store() {
-	took := clock.Now().Sub(w.began)
+	d := w.draft
+	took := clock.Now().Sub(d.began)
 	if took >= w.cache.opts.MaxWait {
 		w.reject(tooSlow)
 		return
 	}
-	if w.terms.initialAge += took; w.terms.remaining() <= 0 {
+	if d.terms.initialAge += took; d.terms.remaining() <= 0 {
 		w.reject(expired)
 		return
 	}
-	res := newResponse(w.terms, w.status, canonical(w.outer), w.judged, w.body)
+	res := newResponse(d.terms, w.status, canonical(w.outer), d.judged, d.body)
 	v := verdict{res: res}
 	switch {
 	case w.validated: // the body was chosen as before and built from the same entries, whatever the 304 says
-		res.bind(w.request, w.stale.vary)
-		v.inherited = w.staleTags
-	case w.resetVary:
-		res.bind(w.request, w.terms.vary)
+		res.bind(d.request, w.stale.vary)
+		v.inherited = w.stale.built
+	case d.resetVary:
+		res.bind(d.request, d.terms.vary)
 	default:
-		res.bind(w.request, nil)
+		res.bind(d.request, nil)
 	}
 	if w.sendEarly(res); w.gainedCookie() {
 		w.reject(setsCookie)
@@ -185,9 +187,9 @@ func (w *writer) store() {
 	}
 	// Waiters and the store come first, so that a slow client holds up nobody.
 	w.decide(v)
-	<-w.fill.landed
-	if len(w.fill.verdict) == 0 { // the load was still there to take it
-		w.note += "; stored"
+	<-d.landed
+	if len(d.verdict) == 0 { // the load was still there to take it
+		d.note += "; stored"
 		w.cache.passes.forget(w.pass)
 	}
 }
@@ -198,32 +200,32 @@ func (w *writer) sendEarly(res *response) {
 	if w.held == nil || w.public {
 		return
 	}
-	w.note += "; stored"
+	w.draft.note += "; stored"
 	if sniffed := res.values("Content-Type"); w.implicit && sniffed != nil {
 		w.held["Content-Type"] = slices.Clone(sniffed) // outer middleware cannot sniff it now
 	}
-	w.implicit, w.unsent, w.body = false, w.body, nil
+	w.implicit, w.draft.unsent, w.draft.body = false, w.draft.body, nil
 	w.release()
 }
 
 // gainedCookie reports whether a response that is not public was given a cookie on its way out.
 func (w *writer) gainedCookie() bool {
-	return !slices.Equal(w.Header()["Set-Cookie"], w.cookies) && !w.public
+	return !slices.Equal(w.w.Header()["Set-Cookie"], w.cookies) && !w.public
 }
 
 // adoptStale carries on as if the handler, in place of its 304, had written the
 // stale response with the new headers.
 func (w *writer) adoptStale() {
-	h := w.stale.freshen(canonical(w.outer), w.judged)
+	h := w.stale.freshen(canonical(w.outer), w.draft.judged)
 	if h == nil {
 		w.reject(badStatus)
-		replace(w.Header(), w.outer)
+		replace(w.w.Header(), w.outer)
 		w.stale = nil
 		w.forward()
 		return
 	}
-	replace(w.Header(), h)
-	w.validating, w.muted, w.note = false, false, "; fwd-status=304"
+	replace(w.w.Header(), h)
+	w.validating, w.muted, w.draft.note = false, false, "; fwd-status=304"
 	w.begin(w.stale.status)
 	_, _ = w.Write(w.stale.body) // it fails only if the client has left
 }

@@ -9,7 +9,6 @@ import (
 // An enclosure is how a load learns of caches between it and the handler, as when one
 // wraps a router and another wraps a route. It travels in the request's context, since
 // middleware may hide the writer, and may run the handler on another goroutine.
-// A nil one encloses nothing.
 type enclosure struct {
 	cache      *Cache
 	fromClient bool // the request came from a server
@@ -55,11 +54,6 @@ func enclosingLoad(r *http.Request) *enclosure {
 	return e
 }
 
-func (e *enclosure) hasOtherCache() bool { return e != nil && e.nested.Load() }
-
 func (e *enclosure) failure() int {
-	if e == nil {
-		return 0
-	}
 	return int(e.innerFailure.Load())
 }

@@ -3,6 +3,7 @@ package httpcache
 import (
 	"hash/maphash"
 	"math"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -30,9 +31,47 @@ const (
 // that could have been stored ends it.
 type passes struct {
 	seed   maphash.Seed
-	until  *localcache.Cache[uint64, clock.Instant] // by URL or route
+	held   *localcache.Cache[uint64, pass]          // by URL or route
 	counts *localcache.Cache[uint64, *atomic.Int64] // of each route's passed URLs
 }
+
+// A pass sends requests straight to the handler for a while.
+type pass struct {
+	until clock.Instant
+
+	// If the response's Cache-Control alone kept it out, this is that line and the reason.
+	line string
+	why  refusal
+}
+
+// newPass returns the pass that the response earns.
+func (w *writer) newPass(why refusal) pass {
+	if w.status != http.StatusOK || why != markedPrivate && why != markedNoStore {
+		return pass{}
+	}
+	h := w.w.Header()
+	if w.draft != nil {
+		h = w.draft.judged
+	}
+	return pass{line: soleDirectives(h), why: why}
+}
+
+// soleDirectives returns a response's directives, if they are all in one line of Cache-Control.
+func soleDirectives(h http.Header) string {
+	if lines := h["Cache-Control"]; len(lines) == 1 && h[targetedField] == nil {
+		return lines[0]
+	}
+	return ""
+}
+
+// repeats reports whether h has the directives that earned the pass, which need not be parsed again.
+func (p *pass) repeats(h http.Header) bool {
+	return p != nil && p.line != "" && soleDirectives(h) == p.line
+}
+
+// due reports whether a pass is missing or should be renewed. Renewing at most once a
+// second keeps busy routes off the lock.
+func (p *pass) due() bool { return p == nil || p.until.Sub(clock.Now()) < passFor-time.Second }
 
 // A passID holds hashes, since a collision costs only a miss. A route is the URLs
 // that differ only in scope, query and the path segments that have a digit.
@@ -40,11 +79,11 @@ type passID struct{ url, route uint64 }
 
 func newPasses() (p passes, err error) {
 	p.seed = maphash.MakeSeed()
-	if p.until, err = localcache.New[uint64, clock.Instant](passBytes); err != nil {
+	if p.held, err = localcache.New[uint64, pass](passBytes); err != nil {
 		return p, err
 	}
 	if p.counts, err = localcache.New[uint64, *atomic.Int64](passBytes); err != nil {
-		p.until.Close()
+		p.held.Close()
 	}
 	return p, err
 }
@@ -73,33 +112,35 @@ func isID(segment string) bool {
 	return strings.ContainsFunc(segment, func(r rune) bool { return '0' <= r && r <= '9' })
 }
 
-func (p passes) has(id passID) bool { return p.holds(id.route) || p.holds(id.url) }
-
-func (p passes) holds(hash uint64) bool {
-	until := p.until.Get(hash)
-	return until != nil && clock.Now() < *until
+// find returns the pass of the route or else of the URL, or nil.
+func (p passes) find(id passID) *pass {
+	for _, hash := range [...]uint64{id.route, id.url} {
+		if held := p.held.Get(hash); held != nil && clock.Now() < held.until {
+			return held
+		}
+	}
+	return nil
 }
 
-func (p passes) remember(hash uint64) {
-	// Renewing at most once a second keeps busy routes off the lock.
-	until := clock.Now().Add(passFor)
-	if old := p.until.Peek(hash); old == nil || until.Sub(*old) > time.Second {
-		p.until.Set(hash, until, 0)
+func (p passes) remember(hash uint64, with pass) {
+	if p.held.Peek(hash).due() {
+		with.until, with.line = clock.Now().Add(passFor), strings.Clone(with.line)
+		p.held.Set(hash, with, int64(len(with.line)))
 	}
 }
 
 // rememberRoute remembers the URL, or its whole route once enough of its URLs were
 // unshareable and none was shareable.
-func (p passes) rememberRoute(id passID) {
+func (p passes) rememberRoute(id passID, with pass) {
 	count := p.count(id.route)
 	if count.Load() >= routeAfter {
-		p.remember(id.route)
+		p.remember(id.route, with)
 		return
 	}
-	if p.until.Peek(id.url) == nil {
+	if p.held.Peek(id.url) == nil {
 		count.Add(1)
 	}
-	p.remember(id.url)
+	p.remember(id.url, with)
 }
 
 // count may lose an update when two requests meet a new route, which later ones repeat.
@@ -124,12 +165,12 @@ func (p passes) forget(id passID) {
 }
 
 func (p passes) drop(hash uint64) {
-	if p.until.Peek(hash) != nil {
-		p.until.Delete(hash)
+	if p.held.Peek(hash) != nil {
+		p.held.Delete(hash)
 	}
 }
 
 func (p passes) close() {
-	p.until.Close()
+	p.held.Close()
 	p.counts.Close()
 }

@@ -20,7 +20,7 @@ type terms struct {
 
 // judge returns the terms of a response, or why it may not be stored. Waiters get
 // only what may be stored, so this is the one gate between two clients.
-func (x *exchange) judge(status int, h http.Header, cc *directives) (t terms, why refusal) {
+func (v *visit) judge(status int, h http.Header, cc *directives) (t terms, why refusal) {
 	if cc.mustUnderstand {
 		cc.noStore = http.StatusText(status) == ""
 	}
@@ -38,7 +38,7 @@ func (x *exchange) judge(status int, h http.Header, cc *directives) (t terms, wh
 	}
 
 	var stated bool
-	if t.lifetime, stated = x.lifetime(status, h, cc); !stated {
+	if t.lifetime, stated = v.lifetime(status, h, cc); !stated {
 		return t, noFreshness
 	}
 	if t.neverStale = cc.mustRevalidate || cc.sMaxAge.set; !t.neverStale {
@@ -54,21 +54,21 @@ func (x *exchange) judge(status int, h http.Header, cc *directives) (t terms, wh
 
 	for name := range members(h["Vary"]) {
 		// A proxy drops the headers that Connection names, so its upstream never saw them.
-		if name == "*" || names(x.r.Header["Connection"], name) {
+		if name == "*" || names(v.r.Header["Connection"], name) {
 			return t, variesByAll
 		}
 		t.vary = append(t.vary, http.CanonicalHeaderKey(name))
 	}
 	switch {
-	case !slices.Equal(h["Set-Cookie"], x.cookies):
+	case !slices.Equal(h["Set-Cookie"], v.cookies):
 		return t, setsCookie
 	case cc.forEveryone():
 		t.credentialed = true
-	case x.cache.opts.Scope == nil:
+	case v.cache.opts.Scope == nil:
 		// Any header, a certificate or the context may have told the handler who asks.
 		return t, notPublic
-	case !x.credentialed:
-	case x.key.scope == "" || len(x.cookies) > 0:
+	case !v.credentialed:
+	case !v.scoped || len(v.cookies) > 0:
 		return t, hasCredentials
 	default:
 		// The scope may be a whole tenant, so it alone does not make this safe.
@@ -78,7 +78,7 @@ func (x *exchange) judge(status int, h http.Header, cc *directives) (t terms, wh
 }
 
 // lifetime returns how long a response is fresh, if it or Options.TTL says so.
-func (x *exchange) lifetime(status int, h http.Header, cc *directives) (_ time.Duration, stated bool) {
+func (v *visit) lifetime(status int, h http.Header, cc *directives) (_ time.Duration, stated bool) {
 	switch {
 	case cc.sMaxAge.set:
 		return cc.sMaxAge.Duration, true
@@ -92,7 +92,7 @@ func (x *exchange) lifetime(status int, h http.Header, cc *directives) (_ time.D
 		}
 		return min(max(expires.Sub(now), 0), maxDelta), true
 	}
-	ttl := x.cache.opts.TTL
+	ttl := v.cache.opts.TTL
 	return min(ttl, maxDelta), ttl > 0 && reusableByDefault(status) && !pragmaNoCache(h)
 }
 
@@ -176,7 +176,7 @@ func (x *exchange) reloads(t *terms, age time.Duration) bool {
 }
 
 // rescuable reports whether the stale response may stand in for an error now.
-func (x *exchange) rescuable() bool {
-	res := x.stale
-	return res != nil && !res.neverStale && x.staleAge() < res.lifetime+max(res.ifError, x.wants.ifError.Duration)
+func (v *visit) rescuable() bool {
+	s := v.stale
+	return s != nil && !s.neverStale && s.age() < s.lifetime+max(s.ifError, s.tolerance)
 }

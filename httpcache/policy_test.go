@@ -408,3 +408,21 @@ func TestNewRefusesBadOptions(t *testing.T) {
 func TestAnyNameIsAValidCacheStatus(t *testing.T) {
 	newRig(t, httpcache.Options{Name: "my \"é\"\n"}, numbered()).get().is(200, "v1", `Cache-Status: "my%20%22%C3%A9%22%0A"; fwd=uri-miss; detail=no-freshness`)
 }
+
+func TestPassedRouteNoticesNewDirectives(t *testing.T) {
+	const forbids = "Cache-Control: no-store"
+	for name, lines := range map[string][]string{
+		"another line": {public},
+		"targeted":     {forbids, "Cdn-Cache-Control: max-age=60"},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			g := newRig(t, strict, func(w http.ResponseWriter, r *http.Request, run int64) {
+				numbered(map[bool][]string{true: {forbids}, false: lines}[run <= 2]...)(w, r, run)
+			})
+			g.get().is(200, "v1", "Cache-Status: web; fwd=uri-miss; detail=no-store")
+			g.get().is(200, "v2", "Cache-Status: web; fwd=uri-miss; detail=no-store")
+			g.get().is(200, "v3", "Cache-Status: web; fwd=uri-miss")
+			g.get().is(200, "v4", "Cache-Status: web; fwd=uri-miss; stored")
+		})
+	}
+}

@@ -168,7 +168,7 @@ func (res *response) values(name string) []string {
 // conditions returns the request fields that ask whether res is still right.
 func (res *response) conditions() http.Header {
 	h := http.Header{}
-	if res != nil && res.status == http.StatusOK {
+	if res.status == http.StatusOK {
 		for condition, validator := range map[string]string{"If-None-Match": "Etag", "If-Modified-Since": "Last-Modified"} {
 			if values := res.values(validator); len(values) > 0 {
 				h.Set(condition, values[0])
@@ -226,8 +226,8 @@ func (res *response) restore(h http.Header, buf []string) (rest []string, encode
 
 // reply answers the request with a stored response, whole, in part or as a 304.
 // how is its Cache-Status so far.
-func (x *exchange) reply(res *response, age time.Duration, how string) {
-	w, r, h := x.w, x.r, x.w.Header()
+func (v *visit) reply(res *response, age time.Duration, how string) {
+	w, r, h := v.w, v.r, v.w.Header()
 	hideTags(h)
 	buf, encoded := res.restore(h, make([]string, 0, len(res.fields)+4))
 

@@ -12,30 +12,32 @@ import (
 
 // run runs the handler and finishes its response.
 func (w *writer) run(r *http.Request) {
-	if w.fill != nil || w.stale != nil {
-		w.outer = w.Header().Clone()
+	if w.draft != nil || w.stale != nil {
+		w.outer = w.w.Header().Clone()
 	}
 	if !safe(r.Method) {
 		w.target = keyOf(r, "").url()
 	}
-	w.handed = r
 	returned := false
 	defer func() {
 		if !returned {
 			w.reject(handlerFailed)
 		}
 		if !returned && w.muted && w.outer != nil {
-			replace(w.Header(), w.outer)
+			replace(w.w.Header(), w.outer)
 		}
 		w.release()
-		hideTags(w.Header())
+		hideTags(w.w.Header())
 		w.invalidate()
 		// A framework may keep this writer, and answer an error or a panic through it
 		// later. From here on it passes everything to the client.
 		w.status, w.storable, w.muted = cmp.Or(w.status, http.StatusOK), false, false
 	}()
 	failure := w.next(w, r)
-	w.finish(cmp.Or(failure, w.inside.failure()))
+	if failure == 0 && w.draft != nil {
+		failure = w.draft.inside.failure()
+	}
+	w.finish(failure)
 	returned = true
 }
 
@@ -58,16 +60,16 @@ func (w *writer) finish(failure int) {
 	}
 	switch {
 	case w.rescued:
-		replace(w.Header(), w.outer)
-		w.reply(w.stale, w.staleAge(), w.cache.label.forward[w.why]+"; fwd-status="+strconv.Itoa(w.status))
+		replace(w.w.Header(), w.outer)
+		w.replyStale(w.cache.label.forward[w.why] + "; fwd-status=" + strconv.Itoa(w.status))
 	case !w.storable:
 	case !w.complete():
 		w.reject(incomplete)
 	case w.gainedCookie():
 		w.reject(setsCookie)
-	case w.fill != nil:
-		if w.store(); len(w.unsent) > 0 {
-			_, _ = w.pipe(w.unsent) // it fails only if the client has left
+	case w.draft != nil:
+		if w.store(); len(w.draft.unsent) > 0 {
+			_, _ = w.pipe(w.draft.unsent) // it fails only if the client has left
 		}
 	case w.status != http.StatusNotModified: // which does not tell the body's size
 		w.cache.passes.forget(w.pass)
@@ -77,12 +79,12 @@ func (w *writer) finish(failure int) {
 // begin decides what becomes of the response, now that its header is final.
 func (w *writer) begin(status int) {
 	w.status = status
-	h := w.Header()
-	if w.fill != nil {
+	h := w.w.Header()
+	if w.draft != nil {
 		vary := h["Vary"]
-		w.resetVary = len(vary) > 0 && len(vary) == len(w.outerVary) && &vary[0] != &w.outerVary[0]
+		w.draft.resetVary = len(vary) > 0 && len(vary) == len(w.draft.outerVary) && &vary[0] != &w.draft.outerVary[0]
 		h = canonical(h)
-		w.judged = h
+		w.draft.judged = h
 	}
 	switch {
 	case w.why >= byMethod:
@@ -96,8 +98,8 @@ func (w *writer) begin(status int) {
 	default:
 		w.assess(h)
 	}
-	if w.storable && w.fill != nil {
-		w.held = w.Header().Clone()
+	if w.storable && w.draft != nil {
+		w.held = w.w.Header().Clone()
 	} else {
 		w.send()
 	}
@@ -105,12 +107,18 @@ func (w *writer) begin(status int) {
 
 // assess judges the response by its header.
 func (w *writer) assess(h http.Header) {
+	if w.status == http.StatusOK && w.passed.repeats(h) {
+		w.reject(w.passed.why)
+		return
+	}
 	status, cc := w.status, responseDirectives(h)
-	if w.fill == nil && (status == http.StatusNotModified || status == http.StatusPartialContent) {
+	if w.draft == nil && (status == http.StatusNotModified || status == http.StatusPartialContent) {
 		status = http.StatusOK // all that matters is whether the whole would be stored
 	}
-	var why refusal
-	w.terms, why = w.judge(status, h, &cc)
+	t, why := w.judge(status, h, &cc)
+	if w.draft != nil {
+		w.draft.terms = t
+	}
 	w.public, w.length = cc.forEveryone(), -1
 	if text := first(h, "Content-Length"); why == accepted && text != "" {
 		w.length, _ = strconv.ParseInt(text, 10, 64)
@@ -122,13 +130,13 @@ func (w *writer) assess(h http.Header) {
 	case w.rejected: // the handler answered 304, and then failed
 	case why != accepted:
 		w.reject(why)
-	case w.inside.hasOtherCache():
+	case w.draft != nil && w.draft.inside.nested.Load():
 		w.reject(nestedCache)
 	case w.length > w.cache.opts.MaxBodyBytes:
 		w.reject(tooLarge)
 	default:
 		w.storable = true
-		if w.public && w.r.Header["Cookie"] != nil && slices.Contains(w.terms.vary, "Cookie") {
+		if w.public && w.r.Header["Cookie"] != nil && slices.Contains(t.vary, "Cookie") {
 			w.explain(variesByCookie)
 		}
 	}
@@ -168,10 +176,12 @@ func (w *writer) reject(why refusal) {
 	case clientLeft:
 		w.decide(verdict{err: errLeft})
 	case handlerFailed:
-		w.cache.passes.remember(w.pass.url)
+		w.cache.passes.remember(w.pass.url, pass{})
 		w.decide(verdict{err: errFailed})
 	default:
-		w.cache.passes.rememberRoute(w.pass)
+		if w.passed.due() {
+			w.cache.passes.rememberRoute(w.pass, w.newPass(why))
+		}
 		w.decide(verdict{})
 	}
 }
@@ -180,25 +190,26 @@ func (w *writer) reject(why refusal) {
 // logged: a route's first request is one, and the rest should cost little.
 func (w *writer) explain(why refusal) {
 	w.refusal = why
-	if w.fill != nil && w.status < http.StatusMultipleChoices {
-		w.cache.advisor.advise(w.handed, why)
+	if w.draft != nil && w.status < http.StatusMultipleChoices {
+		w.cache.advisor.advise(w.draft.handed, why)
 	}
 }
 
 // decide gives the load its verdict, once.
 func (w *writer) decide(v verdict) {
-	if w.fill == nil || w.decided {
+	d := w.draft
+	if d == nil || d.decided {
 		return
 	}
-	if w.decided, w.failed = true, errors.Is(v.err, errFailed); w.failed {
+	if d.decided, d.failed = true, errors.Is(v.err, errFailed); d.failed {
 		w.cache.failures.Add(1)
 	}
-	w.fill.verdict <- v
+	d.verdict <- v
 }
 
 // complete reports whether the handler, which has returned, wrote one whole response.
 func (w *writer) complete() bool {
 	endless := w.flushedAt != 0 && clock.Now().Sub(w.flushedAt) >= streamAfter
 	short := w.size < w.length && w.r.Method != http.MethodHead && w.status != http.StatusNotModified
-	return !endless && !short && !w.cutOff && !hasTrailers(w.Header()) && w.r.Context().Err() == nil
+	return !endless && !short && !w.cutOff && !hasTrailers(w.w.Header()) && w.r.Context().Err() == nil
 }

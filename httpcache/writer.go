@@ -15,44 +15,48 @@ import (
 // unless the handler runs as a load and the response may be stored: that is held
 // back until it ends, is flushed or grows too large.
 type writer struct {
-	exchange
-	handed *http.Request // the request that the handler was given
-	outer  http.Header   // as it was before the handler ran, if that may be needed
-	target *url.URL      // what an unsafe request invalidates
+	visit
+	draft  *draft      // nil unless the handler runs as a load
+	outer  http.Header // as it was before the handler ran, if that may be needed
+	held   http.Header // an exact copy of the header, until it is sent
+	target *url.URL    // what an unsafe request invalidates
+	member [1]string   // of Cache-Status
 
-	status   int
-	implicit bool      // the handler did not call WriteHeader
-	note     string    // for Cache-Status
-	refusal  refusal   // for Cache-Status too
-	member   [1]string // of Cache-Status
-	muted    bool      // the body does not go to the client
-	rescued  bool      // the stale response goes instead
-
-	storable  bool // so far
-	rejected  bool
-	public    bool // the response says that it is for everyone
-	terms     terms
+	status    int
 	size      int64
 	length    int64 // as declared, or -1
 	flushedAt clock.Instant
-	cutOff    bool
 
-	// Set only for a load.
-	fill        *fill
-	inside      *enclosure
-	began       clock.Instant
-	request     http.Header // as it came, whatever the handler does to it
-	conditional bool        // the handler does not see the client's conditions
-	validating  bool        // it sees the stale response's
-	validated   bool        // and answered 304
-	outerVary   []string    // the very slice that outer middleware set
-	resetVary   bool        // the handler set Vary too, perhaps to the same
-	judged      http.Header // a canonical copy, from when the header was written
-	held        http.Header // an exact copy, until it is sent
-	body        []byte
-	unsent      []byte // the body, if the header went ahead of it
-	decided     bool
-	failed      bool
+	refusal     refusal // for Cache-Status
+	implicit    bool    // the handler did not call WriteHeader
+	conditional bool    // the handler does not see the client's conditions
+	validating  bool    // it sees the stale response's
+	validated   bool    // and answered 304
+	muted       bool    // the body does not go to the client
+	rescued     bool    // the stale response goes instead
+	storable    bool    // so far
+	rejected    bool
+	public      bool // the response says that it is for everyone
+	cutOff      bool
+}
+
+// A draft is what a load collects to make a stored response. It is apart from the
+// writer so that requests that store nothing do not allocate it.
+type draft struct {
+	*fill
+	inside    *enclosure
+	began     clock.Instant
+	handed    *http.Request // the request that the handler was given
+	request   http.Header   // as it came, whatever the handler does to it
+	outerVary []string      // the very slice that outer middleware set
+	resetVary bool          // the handler set Vary too, perhaps to the same
+	judged    http.Header   // a canonical copy, from when the header was written
+	terms     terms
+	body      []byte
+	unsent    []byte // the body, if the header went ahead of it
+	note      string // for Cache-Status
+	decided   bool
+	failed    bool
 }
 
 func (w *writer) Header() http.Header {
@@ -85,7 +89,7 @@ func (w *writer) WriteHeader(status int) {
 // inform sends a 1xx. The tags stay for the final response, and what outer
 // middleware adds on the way is not the handler's.
 func (w *writer) inform(status int) {
-	h := w.Header()
+	h := w.w.Header()
 	tags := h[tagField]
 	hideTags(h)
 	before := h.Clone()
@@ -108,12 +112,16 @@ func (w *writer) start() {
 
 // send passes the header on.
 func (w *writer) send() {
-	h := w.Header()
+	h := w.w.Header()
 	hideTags(h)
-	w.member[0] = w.cache.label.member(w.why, w.note, w.refusal)
+	note := ""
+	if w.draft != nil {
+		note = w.draft.note
+	}
+	w.member[0] = w.cache.label.member(w.why, note, w.refusal)
 	addStatus(h, w.member[:])
 	switch {
-	case w.conditional && w.status == http.StatusOK && notModified(w.request, w.judged):
+	case w.conditional && w.status == http.StatusOK && notModified(w.draft.request, w.draft.judged):
 		w.muted = true
 		writeNotModified(w.w)
 	case !w.implicit && w.status != 0:
@@ -126,12 +134,12 @@ func (w *writer) release() {
 	if w.held == nil {
 		return
 	}
-	h := w.Header()
+	h := w.w.Header()
 	later := changes(w.held, h)
 	replace(h, w.held)
 	w.held = nil
-	if w.send(); len(w.body) > 0 {
-		_, _ = w.pipe(w.body) // the handler's next write fails too
+	if w.send(); len(w.draft.body) > 0 {
+		_, _ = w.pipe(w.draft.body) // the handler's next write fails too
 	}
 	apply(h, later, nil)
 	hideTags(h)
@@ -147,10 +155,12 @@ func (w *writer) Write(p []byte) (int, error) {
 		}
 		w.reject(why)
 		w.release()
-		w.body = nil
+		if w.draft != nil {
+			w.draft.body = nil
+		}
 	}
-	if w.storable && w.fill != nil {
-		w.body = append(w.body, p...)
+	if w.storable && w.draft != nil {
+		w.draft.body = append(w.draft.body, p...)
 	}
 	if w.held != nil {
 		return len(p), nil
@@ -187,8 +197,8 @@ func (w *writer) FlushError() error {
 		return nil
 	}
 	if w.storable && w.flushedAt == 0 {
-		if w.flushedAt = clock.Now(); w.fill != nil {
-			close(w.fill.flushed)
+		if w.flushedAt = clock.Now(); w.draft != nil {
+			close(w.draft.flushed)
 		}
 	}
 	w.release()
