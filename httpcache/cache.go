@@ -69,8 +69,8 @@ type Options struct {
 }
 
 // Public is the [Options].Scope of routes that are the same for everyone who sends
-// neither Authorization nor Cookie. It does not suit routes that use a session, an
-// API key or a client certificate.
+// neither Authorization nor Cookie. It does not suit routes that use an API key or a
+// client certificate.
 func Public(*http.Request) (string, bool) { return "", true }
 
 // mostBodyBytes leaves room for headers in the largest value that layered stores.
@@ -169,11 +169,7 @@ func (c *Cache) Handler(next http.Handler) http.Handler {
 func (c *Cache) Serve(w http.ResponseWriter, r *http.Request, next func(http.ResponseWriter, *http.Request) (failure int)) (stale bool) {
 	if outer := enclosingLoad(r); outer != nil {
 		if outer.cache == c {
-			// The cache wraps both a router and this route. A second lookup would wait
-			// for the load that it is part of, or hide the tags from it.
-			if failure := next(w, r); failure != 0 {
-				outer.innerFailure.Store(int32(failure))
-			}
+			outer.pass(w, r, next)
 			return false
 		}
 		outer.nested.Store(true)

@@ -38,6 +38,7 @@ type visit struct {
 	stale        *staleCopy // nil if there is none
 	cookies      []string   // that outer middleware is setting
 	credentialed bool       // it has Authorization or Cookie, or may be given a cookie
+	newVisitor   bool       // it has no cookie, and has come through session middleware
 	scoped       bool       // its scope is not ""
 	why          reason
 }
@@ -75,7 +76,10 @@ func (x *exchange) serve() (result outcome) {
 		x.r = withChosenQuery(r, opts.Query)
 	}
 	x.key, x.wants, x.cookies = keyOf(x.r, scope), parseDirectives(h["Cache-Control"]), slices.Clone(x.w.Header()["Set-Cookie"])
-	x.credentialed = h["Authorization"] != nil || h["Cookie"] != nil || len(x.cookies) > 0
+	// Session middleware sets a new visitor's cookie as the header goes out, which compression
+	// may put off until the cache has returned. Its Vary is the only sign that comes in time.
+	x.newVisitor = opts.Scope != nil && h["Cookie"] == nil && names(x.w.Header()["Vary"], "Cookie")
+	x.credentialed = h["Authorization"] != nil || h["Cookie"] != nil || len(x.cookies) > 0 || x.newVisitor
 	x.scoped = scope != ""
 	x.peeks = r.Method == http.MethodHead || h["Range"] != nil || x.wants.noStore || x.wants.onlyIfCached
 	result = failed // if the handler panics

@@ -81,3 +81,63 @@ func TestCloseNotify(t *testing.T) {
 		<-left
 	})
 }
+
+// A deafWriter drops a second WriteHeader, as the writers of logging middleware do.
+type deafWriter struct{ http.ResponseWriter }
+
+func (deafWriter) WriteHeader(int) {}
+
+func TestRecoveryInsideTheCache(t *testing.T) {
+	type loggerKey struct{}
+	for name, recovery := range map[string]func(http.ResponseWriter, *http.Request){
+		"status":      func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusInternalServerError) },
+		"same status": func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusOK) },
+		"apology":     func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, " sorry") },
+		"deaf writer": func(w http.ResponseWriter, _ *http.Request) { http.Error(deafWriter{w}, "", http.StatusBadGateway) },
+		"header":      func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") },
+		"flush":       func(w http.ResponseWriter, _ *http.Request) { w.(http.Flusher).Flush() },
+		"context":     func(_ http.ResponseWriter, r *http.Request) { r.Context().Value(loggerKey{}) },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			g := newRig(t, strict, slowly(func(w http.ResponseWriter, r *http.Request, run int64) {
+				defer func() {
+					if recover() != nil {
+						recovery(w, r)
+					}
+				}()
+				if numbered(public)(w, r, run); run == 1 {
+					panic("boom")
+				}
+			}))
+			replies := g.crowd(2)
+			replies[0]()
+			replies[1]().is(200, "v2")
+			if failed := g.Stats().Loads.Failed; failed != 1 {
+				t.Errorf("%d loads failed", failed)
+			}
+		})
+	}
+}
+
+func TestDeferredWriteIsNoPanic(t *testing.T) {
+	g := newRig(t, strict, func(w http.ResponseWriter, r *http.Request, run int64) {
+		defer fmt.Fprint(w, " end")
+		func() {
+			defer func() { _ = recover() }() // as parsers and templates do
+			panic("handled")
+		}()
+		numbered(public)(w, r, run)
+	})
+	g.get().is(200, "v1 end")
+	g.get().is(200, "v1 end")
+}
+
+func TestRedirectAfterPartOfAPage(t *testing.T) {
+	g := newRig(t, strict, func(w http.ResponseWriter, r *http.Request, run int64) {
+		if numbered(public)(w, r, run); run == 1 {
+			w.WriteHeader(http.StatusFound)
+		}
+	})
+	g.get().is(200, "v1", "Cache-Status: web; fwd=uri-miss; detail=aborted")
+	g.get().is(200, "v2")
+}

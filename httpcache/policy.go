@@ -68,6 +68,8 @@ func (v *visit) judge(status int, h http.Header, cc *directives) (t terms, why r
 		// Any header, a certificate or the context may have told the handler who asks.
 		return t, notPublic
 	case !v.credentialed:
+	case v.newVisitor:
+		return t, inSession
 	case !v.scoped || len(v.cookies) > 0:
 		return t, hasCredentials
 	default:

@@ -25,6 +25,7 @@ const (
 	expired
 	notPublic
 	hasCredentials
+	inSession
 	setsCookie
 	variesByAll
 	tooLarge
@@ -55,6 +56,9 @@ var explanations = [refusals]struct{ detail, remedy string }{
 		"add public to Cache-Control if it is the same for everyone, or set Options.Scope to say who may share it"},
 	hasCredentials: {"credentials",
 		"add public to Cache-Control if it is the same whatever the Authorization and Cookie, or give each user a scope"},
+	inSession: {"session",
+		"outer middleware set Vary: Cookie, so a visitor with no cookie may be starting a session; " +
+			"add public to Cache-Control if it is the same for every new visitor, or keep the route outside that middleware"},
 	setsCookie: {"set-cookie",
 		"set the cookie on another route, or set it in middleware outside the cache and mark the response public"},
 	variesByAll: {"vary",

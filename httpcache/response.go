@@ -114,7 +114,12 @@ func (res *response) codingFor(request http.Header) []string {
 
 // names reports whether a list of field names has name.
 func names(list []string, name string) bool {
-	return slices.ContainsFunc(slices.Collect(members(list)), func(s string) bool { return strings.EqualFold(s, name) })
+	for member := range members(list) {
+		if strings.EqualFold(member, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // changes returns the fields that turn before into after.

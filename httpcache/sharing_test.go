@@ -149,3 +149,22 @@ func TestLogNamesRoutesAndIsBounded(t *testing.T) {
 		t.Errorf("the log has:\n%s", text)
 	}
 }
+
+func TestNewVisitorOfASessionSharesOnlyWhatIsPublic(t *testing.T) {
+	for line, second := range map[string]string{minute: "v3", public: "v1"} {
+		bubble(t, line, func(t *testing.T) {
+			g, inSession := newRig(t, plain, numbered(line)), false
+			g.behind(func(h http.Header, _ *http.Request) {
+				if inSession {
+					h.Add("Vary", "Origin, cookie")
+				}
+			})
+			g.get().is(200, "v1")
+			inSession = true
+			if got := g.get(); line == minute {
+				got.is(200, "v2", "Cache-Status: web; fwd=vary-miss; detail=session")
+			}
+			g.get().is(200, second)
+		})
+	}
+}

@@ -59,7 +59,15 @@ type draft struct {
 	failed    bool
 }
 
+// watch looks for a hidden panic, for as long as the response might be stored.
+func (w *writer) watch() {
+	if w.draft != nil && !w.rejected {
+		w.draft.inside.watch()
+	}
+}
+
 func (w *writer) Header() http.Header {
+	w.watch()
 	h := w.w.Header()
 	if w.status == http.StatusSwitchingProtocols {
 		hideTags(h) // ReverseProxy fills this map after Hijack, gets it again, and writes it itself
@@ -71,10 +79,11 @@ func (w *writer) Header() http.Header {
 func (w *writer) Unwrap() http.ResponseWriter { return w.w }
 
 func (w *writer) WriteHeader(status int) {
+	w.watch()
 	switch {
 	case w.status != 0:
-		if status >= http.StatusBadRequest && status != w.status {
-			w.fail(status) // as from http.Error or recovery middleware, after part of a page
+		if status >= http.StatusMultipleChoices && status != w.status {
+			w.fail(status) // as from http.Error, or a redirect to an error page, after part of a page
 		}
 		if w.held == nil && !w.muted {
 			w.w.WriteHeader(status) // for net/http to report
@@ -146,6 +155,7 @@ func (w *writer) release() {
 }
 
 func (w *writer) Write(p []byte) (int, error) {
+	w.watch()
 	w.start()
 	w.size += int64(len(p))
 	if large := w.size > w.cache.opts.MaxBodyBytes; w.storable && (large || w.length >= 0 && w.size > w.length) {
@@ -193,6 +203,7 @@ func (w *writer) Flush() { _ = w.FlushError() }
 
 // FlushError sends all that was written. The response may still be stored, if it ends soon.
 func (w *writer) FlushError() error {
+	w.watch()
 	if w.start(); w.muted {
 		return nil
 	}

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/gorilla/csrf"
+
+	"example.com/layercache/httpcache"
 )
 
 // Each visitor's form must carry a token that fits that visitor's own cookie.
@@ -15,7 +17,7 @@ func TestHTTPFormsShareNoCSRFToken(t *testing.T) {
 		next = protect(next)
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { next.ServeHTTP(w, csrf.PlaintextHTTPRequest(r)) })
 	}
-	httpStacks(t, overHTTP, func(t *testing.T, serve func(http.HandlerFunc) string) {
+	httpStacks(t, overHTTP, httpcache.Options{Scope: httpcache.Public}, func(t *testing.T, serve func(http.HandlerFunc) string) {
 		url := serve(func(w http.ResponseWriter, r *http.Request) { httpPage(w, "max-age=60", csrf.Token(r)) })
 		httpCrowd(t, func(v httpVisitor) string {
 			token := v.get(url)

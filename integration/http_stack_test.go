@@ -48,12 +48,12 @@ func httpOrders(names ...string) (orders [][]string) {
 }
 
 // httpStacks runs test for each compressor, in every order with a cache and one more layer.
-func httpStacks(t *testing.T, layer httpLayer, test func(t *testing.T, serve func(http.HandlerFunc) string)) {
+func httpStacks(t *testing.T, layer httpLayer, opts httpcache.Options, test func(t *testing.T, serve func(http.HandlerFunc) string)) {
 	for name, compress := range httpCompressors {
 		for _, order := range httpOrders("layer", name, "cache") {
 			t.Run(strings.Join(order, ","), func(t *testing.T) {
 				test(t, func(handle http.HandlerFunc) string {
-					layers := map[string]httpLayer{"layer": layer, name: compress, "cache": adaptertest.NewCache(t, httpcache.Options{}).Handler}
+					layers := map[string]httpLayer{"layer": layer, name: compress, "cache": adaptertest.NewCache(t, opts).Handler}
 					var h http.Handler = handle
 					for _, name := range slices.Backward(order) {
 						h = layers[name](h)
@@ -127,8 +127,18 @@ func httpCrowd(t *testing.T, visit func(httpVisitor) string) {
 }
 
 func TestHTTPSessionsShareNoBasket(t *testing.T) {
+	for name, scope := range map[string]func(*http.Request) (string, bool){
+		"no scope": nil,
+		"Public":   httpcache.Public,
+		"tenant":   func(*http.Request) (string, bool) { return "acme", true },
+	} {
+		t.Run(name, func(t *testing.T) { httpBaskets(t, httpcache.Options{Scope: scope}) })
+	}
+}
+
+func httpBaskets(t *testing.T, opts httpcache.Options) {
 	sessions := scs.New()
-	httpStacks(t, sessions.LoadAndSave, func(t *testing.T, serve func(http.HandlerFunc) string) {
+	httpStacks(t, sessions.LoadAndSave, opts, func(t *testing.T, serve func(http.HandlerFunc) string) {
 		var baskets atomic.Int64
 		url := serve(func(w http.ResponseWriter, r *http.Request) {
 			if !sessions.Exists(r.Context(), "basket") {
@@ -149,7 +159,7 @@ func TestHTTPSessionsShareNoBasket(t *testing.T) {
 }
 
 func TestHTTPSessionsShareAPublicPage(t *testing.T) {
-	httpStacks(t, scs.New().LoadAndSave, func(t *testing.T, serve func(http.HandlerFunc) string) {
+	httpStacks(t, scs.New().LoadAndSave, httpcache.Options{}, func(t *testing.T, serve func(http.HandlerFunc) string) {
 		var runs atomic.Int64
 		url := serve(func(w http.ResponseWriter, _ *http.Request) {
 			httpPage(w, "public, max-age=60", fmt.Sprint("v", runs.Add(1)))

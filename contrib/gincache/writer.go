@@ -33,7 +33,7 @@ func (w *writer) CloseNotify() <-chan bool    { return w.client.CloseNotify() }
 func (w *writer) WriteHeader(status int) {
 	if status > 0 && !w.Written() {
 		w.status, w.chosen = status, true
-	} else if status >= http.StatusBadRequest && status != w.status {
+	} else if status >= http.StatusMultipleChoices && status != w.status {
 		w.next.WriteHeader(status) // too late for the client, but the cache learns of the failure
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"reflect"
+	"sync"
 
 	"github.com/labstack/echo/v4"
 
@@ -19,8 +19,13 @@ import (
 // Nothing is stored if a handler returns an error. One that is not an [echo.HTTPError]
 // counts as a 500, for which a response with stale-if-error stands in. The error
 // then goes to the context's logger, and is not returned.
+//
+// An error that is handled on the spot by c.Error, as echo's Recover does, counts too.
+// That cannot be seen under Echo.Pre, on a path with no route, or if the application's
+// own context type does not embed [echo.Context]. There, only a response that has a
+// Content-Length is stored.
 func Middleware(cache *httpcache.Cache) echo.MiddlewareFunc {
-	ownContext := reflect.TypeOf(echo.New().AcquireContext())
+	var warning sync.Once
 	return func(next echo.HandlerFunc) echo.HandlerFunc {
 		return func(c echo.Context) (err error) {
 			request, client := c.Request(), c.Response()
@@ -42,15 +47,21 @@ func Middleware(cache *httpcache.Cache) echo.MiddlewareFunc {
 				c.SetRequest(r)
 				c.SetResponse(inner)
 
-				// Handlers assert the type of an application's own context, and before
-				// routing so does echo. Those cannot be wrapped.
-				watched := &watchedContext{Context: c}
-				if reflect.TypeOf(c) == ownContext && c.Path() != "" {
+				var handled error
+				watched, undo := watch(c, &handled)
+				if watched != nil {
+					defer undo()
 					err = next(watched)
-				} else {
-					err = next(c)
+					return failure(cmp.Or(err, handled))
 				}
-				return failure(cmp.Or(err, watched.handled))
+				if err = next(c); err != nil || showsItsEnd(r, inner) {
+					return failure(err)
+				}
+				warning.Do(func() {
+					c.Logger().Error("echocache: responses with no Content-Length are not stored, as a recovered panic " +
+						"would go unseen; put the middleware on a route or group, and embed echo.Context in your own context type")
+				})
+				return inner.Status
 			})
 			if stale && err != nil {
 				c.Logger().Errorf("echocache: %s was answered stale: %v", request.Pattern, err)
@@ -61,16 +72,10 @@ func Middleware(cache *httpcache.Cache) echo.MiddlewareFunc {
 	}
 }
 
-// A watchedContext notes an error that is handled on the spot and not returned, as
-// echo's Recover does with a panic. After part of a page, nothing else shows it.
-type watchedContext struct {
-	echo.Context
-	handled error
-}
-
-func (c *watchedContext) Error(err error) {
-	c.handled = err
-	c.Context.Error(err)
+// showsItsEnd reports whether the cache can tell by itself that a response is whole, or has no need to.
+func showsItsEnd(r *http.Request, res *echo.Response) bool {
+	return r.Method != http.MethodGet || !res.Committed || res.Status == http.StatusNotModified ||
+		res.Header().Get(echo.HeaderContentLength) != ""
 }
 
 // failure returns the status that stands for err, or 0 if it is nil.

@@ -3,9 +3,11 @@ package echocache_test
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -113,6 +115,99 @@ func TestRescuedErrorIsLogged(t *testing.T) {
 	failure = errors.New("no database")
 	if w := get(e, "/"); w.Code != http.StatusOK || w.Body.String() != "1\n" || !strings.Contains(log.String(), "no database") {
 		t.Errorf("got %d %q, and the log has %q", w.Code, w.Body, &log)
+	}
+}
+
+type (
+	appContext struct {
+		echo.Context
+		visits int
+	}
+	adminContext struct{ *appContext }
+
+	aliased       = echo.Context
+	opaqueContext struct{ aliased }
+)
+
+func TestPanicMidwayWithOwnContext(t *testing.T) {
+	for name, extend := range map[string]func(echo.Context) echo.Context{
+		"pointer":      func(c echo.Context) echo.Context { return &appContext{Context: c} },
+		"value":        func(c echo.Context) echo.Context { return appContext{Context: c} },
+		"embedded":     func(c echo.Context) echo.Context { return adminContext{&appContext{Context: c}} },
+		"one in other": func(c echo.Context) echo.Context { return &appContext{Context: appContext{Context: c}} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e, runs := newEcho(io.Discard), 0
+			var own echo.Context
+			e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+				return func(c echo.Context) error {
+					own = extend(c)
+					err := next(own)
+					if app, ok := own.(*appContext); ok && name == "pointer" && (app.Context != c || runs == 1 && app.visits != 1) {
+						t.Errorf("the context came back as %+v", app)
+					}
+					return err
+				}
+			})
+			e.GET("/", func(c echo.Context) error {
+				if reflect.TypeOf(c) != reflect.TypeOf(own) {
+					t.Errorf("the handler got a %T", c)
+				}
+				if app, ok := c.(*appContext); ok {
+					app.visits++
+				}
+				return halfThenWhole(c, &runs)
+			}, echocache.Middleware(adaptertest.NewCache(t, httpcache.Options{})), middleware.Recover())
+			wantPages(t, e, "/", "half 1", "half 2 whole", "half 3 whole", "half 3 whole")
+		})
+	}
+}
+
+// halfThenWhole panics in the middle of its first page.
+func halfThenWhole(c echo.Context, runs *int) error {
+	*runs++
+	c.Response().Header().Set("Cache-Control", "public, max-age=60")
+	if c.QueryParam("sized") != "" {
+		c.Response().Header().Set("Content-Length", "12")
+	}
+	if fmt.Fprint(c.Response(), "half ", *runs); *runs == 1 {
+		panic("boom")
+	}
+	_, err := fmt.Fprint(c.Response(), " whole")
+	return err
+}
+
+func wantPages(t *testing.T, h http.Handler, target string, pages ...string) {
+	t.Helper()
+	for _, want := range pages {
+		if w := get(h, target); w.Body.String() != want {
+			t.Errorf("got %q (%s), want %q", w.Body, w.Header().Get("Cache-Status"), want)
+		}
+	}
+}
+
+func TestUnwatchedResponseNeedsALength(t *testing.T) {
+	for name, mount := range map[string]func(*echo.Echo, echo.MiddlewareFunc){
+		"Pre": func(e *echo.Echo, cached echo.MiddlewareFunc) { e.Pre(cached) },
+		"opaque context": func(e *echo.Echo, cached echo.MiddlewareFunc) {
+			e.Use(func(next echo.HandlerFunc) echo.HandlerFunc {
+				return func(c echo.Context) error { return next(&opaqueContext{c}) }
+			}, cached)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var log bytes.Buffer
+			e, runs := newEcho(&log), 0
+			mount(e, echocache.Middleware(adaptertest.NewCache(t, httpcache.Options{})))
+			e.GET("/", func(c echo.Context) error { return halfThenWhole(c, &runs) }, middleware.Recover())
+			wantPages(t, e, "/", "half 1", "half 2 whole", "half 3 whole")
+			if n := strings.Count(log.String(), "no Content-Length"); n != 1 {
+				t.Errorf("the log says why %d times", n)
+			}
+			wantPages(t, e, "/?sized=1", "half 4 whole", "half 4 whole")
+			runs = 0
+			wantPages(t, e, "/?sized=2", "half 1", "half 2 whole")
+		})
 	}
 }
 
