@@ -75,7 +75,11 @@ func (x *exchange) serve() (result outcome) {
 	if opts.Query != nil {
 		x.r = withChosenQuery(r, opts.Query)
 	}
-	x.key, x.wants, x.cookies = keyOf(x.r, scope), parseDirectives(h["Cache-Control"]), slices.Clone(x.w.Header()["Set-Cookie"])
+	if lines := h["Cache-Control"]; lines != nil {
+		x.wants = parseDirectives(lines)
+	}
+	x.key = keyOf(x.r, scope)
+	x.cookies = slices.Clone(x.w.Header()["Set-Cookie"])
 	// Session middleware sets a new visitor's cookie as the header goes out, which compression
 	// may put off until the cache has returned. Its Vary is the only sign that comes in time.
 	x.newVisitor = opts.Scope != nil && h["Cookie"] == nil && names(x.w.Header()["Vary"], "Cookie")

@@ -137,7 +137,10 @@ const tagField = "Cache-Tag"
 // hideTags removes Cache-Tag, in any spelling and as a trailer too.
 func hideTags(h http.Header) {
 	for name := range h {
-		if rest := strings.TrimPrefix(name, http.TrailerPrefix); len(rest) == len(tagField) && strings.EqualFold(rest, tagField) {
+		if len(name) != len(tagField) && len(name) != len(http.TrailerPrefix+tagField) {
+			continue
+		}
+		if strings.EqualFold(strings.TrimPrefix(name, http.TrailerPrefix), tagField) {
 			delete(h, name)
 		}
 	}

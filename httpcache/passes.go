@@ -91,25 +91,48 @@ func newPasses() (p passes, err error) {
 // id keeps kinds of request apart, so that a signed-in user's private page, or a
 // 405 for HEAD, does not turn the cache off for plain requests.
 func (p passes) id(x *exchange) passID {
-	type kind[T comparable] struct {
-		of                  T
-		credentialed, peeks bool
+	k, kind := &x.key, uint64(0)
+	if x.credentialed {
+		kind |= 1
 	}
-	route := maphash.String(p.seed, x.key.host)
-	for segment := range strings.SplitSeq(x.key.path, "/") {
-		if route *= 31; !isID(segment) {
-			route += maphash.String(p.seed, segment)
+	if x.peeks {
+		kind |= 2
+	}
+	route := p.mix(kind, k.host)
+	url := route
+	for segment := range strings.SplitSeq(k.path, "/") {
+		if isID(segment) {
+			route, url = p.mix(route, ""), p.mix(url, segment)
+		} else {
+			route = p.mix(route, segment)
 		}
 	}
-	return passID{
-		url:   maphash.Comparable(p.seed, kind[key]{x.key, x.credentialed, x.peeks}),
-		route: maphash.Comparable(p.seed, kind[uint64]{route, x.credentialed, x.peeks}),
+	if url = p.mix(url, "") + route; k.tls {
+		url++
 	}
+	for _, part := range [...]string{k.scheme, k.query, k.target, k.scope, k.variant} {
+		url = p.mix(url, part)
+	}
+	return passID{url, route}
+}
+
+// mix returns the hash of a sequence that goes on with s. Most parts of a key are empty, and cost no hashing.
+func (p passes) mix(hash uint64, s string) uint64 {
+	const odd = 0x9e3779b97f4a7c15 // spreads each part over the whole word
+	if hash = (hash + 1) * odd; s != "" {
+		hash ^= maphash.String(p.seed, s)
+	}
+	return hash
 }
 
 // isID reports whether a path segment is taken to differ among the URLs of one route.
 func isID(segment string) bool {
-	return strings.ContainsFunc(segment, func(r rune) bool { return '0' <= r && r <= '9' })
+	for _, b := range []byte(segment) {
+		if '0' <= b && b <= '9' {
+			return true
+		}
+	}
+	return false
 }
 
 // find returns the pass of the route or else of the URL, or nil.
