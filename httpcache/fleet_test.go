@@ -57,6 +57,8 @@ func TestFleetRunsTheHandlerOnce(t *testing.T) {
 	}
 
 	a.get("A: 1").is(200, "v2")
+	// The client is answered before Redis has the response, and a HEAD does not wait for that.
+	redistest.Await(t, "the fill", func() bool { return b.get("A: 1", "Cache-Control: only-if-cached").status == 200 })
 	b.do("HEAD", "/", "A: 1").is(200, "", "Content-Length: 2")
 	b.get("A: 1").is(200, "v2")
 	b.ran(0)
