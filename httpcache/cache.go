@@ -25,6 +25,11 @@ type Options struct {
 	// Store is the shared tier. Without one, the cache lives in this process alone.
 	Store layered.Store
 
+	// Group, if set, gives the cache its store, its observer, and a share of the group's
+	// memory and loader slots. A handler holds a slot while its response may yet be stored.
+	// Store must then be unset, and LocalBytes can only turn L1 off.
+	Group *layered.Group
+
 	// Scope returns what sets a request apart beyond its URL, such as its tenant
 	// or user, or false to skip the cache. Requests in different scopes share
 	// nothing.
@@ -124,24 +129,19 @@ func (c *Cache) init(opts Options) (err error) {
 	opts.MaxWait = cmp.Or(opts.MaxWait, 30*time.Second)
 	c.opts, c.label = opts, newLabel(opts.Name)
 	c.advisor.log = cmp.Or(opts.Logger, slog.Default()).With("cache", opts.Name)
-	if c.passes, err = newPasses(); err != nil {
-		return err
-	}
+	c.passes = newPasses()
 	c.entries, err = layered.New(layered.Options[key, *response]{
-		Name: opts.Name, Store: opts.Store, LocalBytes: opts.LocalBytes, Logger: opts.Logger,
+		Name: opts.Name, Store: opts.Store, Group: opts.Group, LocalBytes: opts.LocalBytes, Logger: opts.Logger,
 
 		TTL:         time.Minute, // only paces the sweep of L1
 		TTLFunc:     func(_ key, res *response) time.Duration { return res.keep() },
 		Tags:        func(k key, res *response) []string { return res.allTags(k) },
 		Jitter:      -1,
 		LoadTimeout: opts.MaxWait,
-		MaxLoads:    math.MaxInt32, // each load is a request that the server has already admitted
+		MaxLoads:    math.MaxInt32, // the server has already admitted each load; only a group limits them
 		Codec:       codec{},
 		Clone:       func(res *response) *response { return res },
 	})
-	if err != nil {
-		c.passes.close()
-	}
 	return err
 }
 
@@ -187,6 +187,12 @@ func (c *Cache) InvalidateTags(ctx context.Context, tags ...string) error {
 // Clear drops every response, on every instance.
 func (c *Cache) Clear(ctx context.Context) error { return c.entries.Clear(ctx) }
 
+// SetEnabled switches the cache off or on, on this instance alone, as
+// [layered.Cache.SetEnabled] does. While it is off, no stored response is served, not even
+// stale, and none is stored. Requests that miss together still share a response that could
+// have been stored, and writes still invalidate. Once on again, it serves nothing from before.
+func (c *Cache) SetEnabled(enabled bool) { c.entries.SetEnabled(enabled) }
+
 // An outcome is a field of [layered.ReadStats].
 type outcome uint8
 
@@ -217,8 +223,5 @@ func (c *Cache) Stats() layered.Stats {
 }
 
 // Close stops the cache; its handlers then pass every request on. It reports
-// invalidations that it could not deliver.
-func (c *Cache) Close() error {
-	c.passes.close()
-	return c.entries.Close()
-}
+// invalidations that it could not deliver. A cache in a group is also closed by the group.
+func (c *Cache) Close() error { return c.entries.Close() }

@@ -85,3 +85,19 @@ func ExampleOptions_scope() {
 	}
 	defer reports.Close()
 }
+
+func ExampleOptions_group() {
+	group, err := layered.NewGroup(layered.GroupOptions{Store: store})
+	if err != nil {
+		log.Fatal(err)
+	}
+	pages, err := httpcache.New(httpcache.Options{Name: "pages", Group: group})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer group.Close()
+
+	pages.SetEnabled(false)
+	fmt.Println(group.Caches()[0].Stats().Disabled)
+	// Output: true
+}

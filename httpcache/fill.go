@@ -151,11 +151,16 @@ func (x *exchange) lead(load context.Context, f *fill) outcome {
 	return loaded
 }
 
-// staleIsGone reports whether the stale response has left L1 since it was read. It
-// may have been invalidated while the request waited, and a 304 would bring it back.
+// staleIsGone reports whether the stale response has left the cache since it was read.
+// It may have been invalidated while the request waited, and a 304 would bring it back.
 func (x *exchange) staleIsGone() bool {
 	found, ok := x.local()
-	return x.cache.opts.LocalBytes >= 0 && (!ok || found.Version != x.newerThan)
+	if !ok { // L1 may be off, or too small
+		var err error
+		found, err = x.cache.entries.Query(x.r.Context(), x.key, tier.Query[*response]{Reach: tier.Everywhere})
+		ok = err == nil
+	}
+	return !ok || found.Version != x.newerThan
 }
 
 // store ends a load with the handler's whole response.
@@ -189,8 +194,17 @@ func (w *writer) store() {
 	w.decide(v)
 	<-d.landed
 	if len(d.verdict) == 0 { // the load was still there to take it
-		d.note += "; stored"
+		w.noteStored()
 		w.cache.passes.forget(w.pass)
+	}
+}
+
+// noteStored says in Cache-Status that the response goes to the cache, unless that is switched off.
+func (w *writer) noteStored() {
+	if w.cache.entries.Stats().Disabled {
+		w.refusal = switchedOff
+	} else {
+		w.draft.note += "; stored"
 	}
 }
 
@@ -200,7 +214,7 @@ func (w *writer) sendEarly(res *response) {
 	if w.held == nil || w.public {
 		return
 	}
-	w.draft.note += "; stored"
+	w.noteStored()
 	if sniffed := res.values("Content-Type"); w.implicit && sniffed != nil {
 		w.held["Content-Type"] = slices.Clone(sniffed) // outer middleware cannot sniff it now
 	}

@@ -88,6 +88,21 @@ func TestFleetRevalidatesOnce(t *testing.T) {
 	b.ran(1)
 }
 
+func TestRevalidationWithoutL1(t *testing.T) {
+	opts := httpcache.Options{Store: newStore(t, redistest.Start(t).Client(t)), LocalBytes: -1}
+	g := newRig(t, opts, func(w http.ResponseWriter, r *http.Request, run int64) {
+		if r.Header.Get("If-None-Match") != "" {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+		numbered("Cache-Control: public, max-age=0, stale-if-error=60", `Etag: "a"`)(w, r, run)
+	})
+	redistest.Await(t, "the feed", func() bool { return g.Stats().Store.FeedUp })
+	g.get().is(200, "v1")
+	redistest.Await(t, "the fill", func() bool { return g.get("Cache-Control: only-if-cached, max-stale").status == 200 })
+	g.get().is(200, "v1", "Cache-Status: web; fwd=stale; fwd-status=304; stored")
+}
+
 func TestKnownRoutesMakeNoStoreCalls(t *testing.T) {
 	for _, line := range []string{minute, "Cache-Control: no-store"} {
 		g, _ := newFleet(t, numbered(line))

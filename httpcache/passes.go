@@ -9,15 +9,14 @@ import (
 	"time"
 
 	"example.com/layercache/internal/clock"
-	"example.com/layercache/localcache"
 )
 
 const (
 	// passFor is how long after its last unshareable response a URL is passed on.
 	passFor = 10 * time.Second
 
-	// passBytes bounds the memory of such URLs, at some thousands.
-	passBytes = 2 << 20
+	// passLineBytes bounds the Cache-Control line that a pass remembers.
+	passLineBytes = 128
 
 	// routeAfter is how many of a route's URLs are passed on before the whole route is.
 	routeAfter = 32
@@ -31,8 +30,8 @@ const (
 // that could have been stored ends it.
 type passes struct {
 	seed   maphash.Seed
-	held   *localcache.Cache[uint64, pass]          // by URL or route
-	counts *localcache.Cache[uint64, *atomic.Int64] // of each route's passed URLs
+	held   *table[pass]          // by URL or route
+	counts *table[*atomic.Int64] // of each route's passed URLs
 }
 
 // A pass sends requests straight to the handler for a while.
@@ -56,9 +55,9 @@ func (w *writer) newPass(why refusal) pass {
 	return pass{line: soleDirectives(h), why: why}
 }
 
-// soleDirectives returns a response's directives, if they are all in one line of Cache-Control.
+// soleDirectives returns a response's directives, if they are all in one short line of Cache-Control.
 func soleDirectives(h http.Header) string {
-	if lines := h["Cache-Control"]; len(lines) == 1 && h[targetedField] == nil {
+	if lines := h["Cache-Control"]; len(lines) == 1 && len(lines[0]) <= passLineBytes && h[targetedField] == nil {
 		return lines[0]
 	}
 	return ""
@@ -77,15 +76,8 @@ func (p *pass) due() bool { return p == nil || p.until.Sub(clock.Now()) < passFo
 // that differ only in scope, query and the path segments that have a digit.
 type passID struct{ url, route uint64 }
 
-func newPasses() (p passes, err error) {
-	p.seed = maphash.MakeSeed()
-	if p.held, err = localcache.New[uint64, pass](passBytes); err != nil {
-		return p, err
-	}
-	if p.counts, err = localcache.New[uint64, *atomic.Int64](passBytes); err != nil {
-		p.held.Close()
-	}
-	return p, err
+func newPasses() passes {
+	return passes{maphash.MakeSeed(), new(table[pass]), new(table[*atomic.Int64])}
 }
 
 // id keeps kinds of request apart, so that a signed-in user's private page, or a
@@ -138,7 +130,7 @@ func isID(segment string) bool {
 // find returns the pass of the route or else of the URL, or nil.
 func (p passes) find(id passID) *pass {
 	for _, hash := range [...]uint64{id.route, id.url} {
-		if held := p.held.Get(hash); held != nil && clock.Now() < held.until {
+		if held := p.held.get(hash); held != nil && clock.Now() < held.until {
 			return held
 		}
 	}
@@ -146,9 +138,9 @@ func (p passes) find(id passID) *pass {
 }
 
 func (p passes) remember(hash uint64, with pass) {
-	if p.held.Peek(hash).due() {
+	if p.held.get(hash).due() {
 		with.until, with.line = clock.Now().Add(passFor), strings.Clone(with.line)
-		p.held.Set(hash, with, int64(len(with.line)))
+		p.held.put(hash, with)
 	}
 }
 
@@ -160,7 +152,7 @@ func (p passes) rememberRoute(id passID, with pass) {
 		p.remember(id.route, with)
 		return
 	}
-	if p.held.Peek(id.url) == nil {
+	if p.held.get(id.url) == nil {
 		count.Add(1)
 	}
 	p.remember(id.url, with)
@@ -168,32 +160,21 @@ func (p passes) rememberRoute(id passID, with pass) {
 
 // count may lose an update when two requests meet a new route, which later ones repeat.
 func (p passes) count(route uint64) *atomic.Int64 {
-	if count := p.counts.Get(route); count != nil {
+	if count := p.counts.get(route); count != nil {
 		return *count
 	}
 	count := new(atomic.Int64)
-	p.counts.Set(route, count, 8)
+	p.counts.put(route, count)
 	return count
 }
 
 // spare keeps a route from being passed on as a whole.
 func (p passes) spare(route uint64) {
 	p.count(route).Store(spared)
-	p.drop(route)
+	p.held.delete(route)
 }
 
 func (p passes) forget(id passID) {
 	p.spare(id.route)
-	p.drop(id.url)
-}
-
-func (p passes) drop(hash uint64) {
-	if p.held.Peek(hash) != nil {
-		p.held.Delete(hash)
-	}
-}
-
-func (p passes) close() {
-	p.held.Close()
-	p.counts.Close()
+	p.held.delete(id.url)
 }

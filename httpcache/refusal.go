@@ -21,6 +21,7 @@ const (
 	streamed
 	incomplete
 	clientLeft
+	switchedOff
 	noFreshness
 	expired
 	notPublic
@@ -47,6 +48,7 @@ var explanations = [refusals]struct{ detail, remedy string }{
 	streamed:      {detail: "stream"},
 	incomplete:    {detail: "incomplete"},
 	clientLeft:    {detail: "client-left"},
+	switchedOff:   {detail: "disabled"},
 
 	noFreshness: {"no-freshness",
 		"set Cache-Control: public, max-age=N if it is the same for everyone, and no-store if it should not be cached"},

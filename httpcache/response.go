@@ -161,6 +161,16 @@ func apply(h http.Header, fields []field, buf []string) []string {
 	return buf
 }
 
+// Equal tells package layered whether a reload found the page unchanged. Most headers
+// differ from run to run, as Date does, so they do not count. Nor does a response that may
+// not be shared, or another variant that has taken the URL's first entry.
+func (res *response) Equal(other *response) bool {
+	if res == nil || other == nil || res.variant != other.variant || res.credentialed != other.credentialed {
+		return true
+	}
+	return res.status == other.status && bytes.Equal(res.body, other.body) && slices.Equal(res.values("Location"), other.values("Location"))
+}
+
 func (res *response) values(name string) []string {
 	for _, f := range res.fields {
 		if f.name == name {
