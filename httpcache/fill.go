@@ -201,7 +201,7 @@ func (w *writer) store() {
 
 // noteStored says in Cache-Status that the response goes to the cache, unless that is switched off.
 func (w *writer) noteStored() {
-	if w.cache.entries.Stats().Disabled {
+	if !w.cache.entries.Enabled() {
 		w.refusal = switchedOff
 	} else {
 		w.draft.note += "; stored"

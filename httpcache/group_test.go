@@ -228,6 +228,7 @@ func TestOperatorTypesAURL(t *testing.T) {
 		t.Fatal(err)
 	}
 	g.do("GET", "/?q=teapots").is(200, "v3")
+	g.do("GET", "/?q=teapots", "Accept: text/csv").is(200, "v4")
 }
 
 func TestUnannouncedChanges(t *testing.T) {

@@ -33,6 +33,9 @@ func (key) KeyForm() string {
 		"or a whole key that ends in #… as this very instance has shown it"
 }
 
+// PurgeTags returns what an operator's delete invalidates: as for a write, every response for the path.
+func (k key) PurgeTags() []string { return writtenTags(k.url()) }
+
 // MarshalText returns the key's URL, and if that is not the whole key, the rest under seal.
 func (k key) MarshalText() ([]byte, error) {
 	text := k.origin() + k.host + k.path + maskQuery(k.query)
