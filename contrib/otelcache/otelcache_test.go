@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -332,10 +333,13 @@ func BenchmarkRead(b *testing.B) {
 					LocalBytes: read.localBytes,
 					Load:       func(context.Context, string) (string, error) { return "", nil },
 				})
-				ctx := context.Background()
+				ctx, key := context.Background(), "ann"
 				b.ReportAllocs()
-				for b.Loop() {
-					if _, err := users.Get(ctx, "ann"); err != nil {
+				for i := 0; b.Loop(); i++ {
+					if read.name == "miss" {
+						key = strconv.Itoa(i)
+					}
+					if _, err := users.Get(ctx, key); err != nil {
 						b.Fatal(err)
 					}
 				}
