@@ -57,6 +57,8 @@ func TestFleetRunsTheHandlerOnce(t *testing.T) {
 	}
 
 	a.get("A: 1").is(200, "v2")
+	// The client is answered before Redis has the response, and a HEAD does not wait for that.
+	redistest.Await(t, "the fill", func() bool { return b.get("A: 1", "Cache-Control: only-if-cached").status == 200 })
 	b.do("HEAD", "/", "A: 1").is(200, "", "Content-Length: 2")
 	b.get("A: 1").is(200, "v2")
 	b.ran(0)
@@ -84,6 +86,21 @@ func TestFleetRevalidatesOnce(t *testing.T) {
 	a.get().is(200, "v2")
 	a.ran(1)
 	b.ran(1)
+}
+
+func TestRevalidationWithoutL1(t *testing.T) {
+	opts := httpcache.Options{Store: newStore(t, redistest.Start(t).Client(t)), LocalBytes: -1}
+	g := newRig(t, opts, func(w http.ResponseWriter, r *http.Request, run int64) {
+		if r.Header.Get("If-None-Match") != "" {
+			w.WriteHeader(http.StatusNotModified)
+			return
+		}
+		numbered("Cache-Control: public, max-age=0, stale-if-error=60", `Etag: "a"`)(w, r, run)
+	})
+	redistest.Await(t, "the feed", func() bool { return g.Stats().Store.FeedUp })
+	g.get().is(200, "v1")
+	redistest.Await(t, "the fill", func() bool { return g.get("Cache-Control: only-if-cached, max-stale").status == 200 })
+	g.get().is(200, "v1", "Cache-Status: web; fwd=stale; fwd-status=304; stored")
 }
 
 func TestKnownRoutesMakeNoStoreCalls(t *testing.T) {

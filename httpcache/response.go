@@ -114,7 +114,12 @@ func (res *response) codingFor(request http.Header) []string {
 
 // names reports whether a list of field names has name.
 func names(list []string, name string) bool {
-	return slices.ContainsFunc(slices.Collect(members(list)), func(s string) bool { return strings.EqualFold(s, name) })
+	for member := range members(list) {
+		if strings.EqualFold(member, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // changes returns the fields that turn before into after.
@@ -156,6 +161,16 @@ func apply(h http.Header, fields []field, buf []string) []string {
 	return buf
 }
 
+// Equal tells package layered whether a reload found the page unchanged. Most headers
+// differ from run to run, as Date does, so they do not count. Nor does a response that may
+// not be shared, or another variant that has taken the URL's first entry.
+func (res *response) Equal(other *response) bool {
+	if res == nil || other == nil || res.variant != other.variant || res.credentialed != other.credentialed {
+		return true
+	}
+	return res.status == other.status && bytes.Equal(res.body, other.body) && slices.Equal(res.values("Location"), other.values("Location"))
+}
+
 func (res *response) values(name string) []string {
 	for _, f := range res.fields {
 		if f.name == name {
@@ -168,7 +183,7 @@ func (res *response) values(name string) []string {
 // conditions returns the request fields that ask whether res is still right.
 func (res *response) conditions() http.Header {
 	h := http.Header{}
-	if res != nil && res.status == http.StatusOK {
+	if res.status == http.StatusOK {
 		for condition, validator := range map[string]string{"If-None-Match": "Etag", "If-Modified-Since": "Last-Modified"} {
 			if values := res.values(validator); len(values) > 0 {
 				h.Set(condition, values[0])
@@ -226,8 +241,8 @@ func (res *response) restore(h http.Header, buf []string) (rest []string, encode
 
 // reply answers the request with a stored response, whole, in part or as a 304.
 // how is its Cache-Status so far.
-func (x *exchange) reply(res *response, age time.Duration, how string) {
-	w, r, h := x.w, x.r, x.w.Header()
+func (v *visit) reply(res *response, age time.Duration, how string) {
+	w, r, h := v.w, v.r, v.w.Header()
 	hideTags(h)
 	buf, encoded := res.restore(h, make([]string, 0, len(res.fields)+4))
 
