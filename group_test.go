@@ -169,3 +169,18 @@ func TestUnannouncedChangeIsFoundFromTheStoresEntry(t *testing.T) {
 		time.Sleep(f.opts.MaxLag + 100*time.Millisecond)
 	}
 }
+
+// The writer needs no DoubleDelete of its own, so the plugin and the follower serve loaders on lagging replicas.
+func TestGroupsInvalidationOpensTheReadersDoubleDeleteWindow(t *testing.T) {
+	f := newFleet(t)
+	db := newDatabase("k", "lagging")
+	c := open(f, options{Load: db.load, Tags: tagByKey, DoubleDelete: time.Second})
+	wantGet(t, c, "k", "lagging")
+	must(t, f.group().InvalidateTags(t.Context(), "tag:k"))
+	eventually(t, "a reload", func() bool {
+		wantGet(t, c, "k", "lagging")
+		return db.count() > 1
+	})
+	db.set("k", "caught up")
+	converges(t, c, "k", "caught up")
+}

@@ -69,7 +69,8 @@ type Options struct {
 	LocalBytes int64
 
 	// Logger gets changes of state, and is told once why a route's responses are not
-	// shared. It never gets a line per request. The default is [slog.Default].
+	// shared. It never gets a line per request. The default is the group's, or
+	// else [slog.Default].
 	Logger *slog.Logger
 }
 
@@ -128,7 +129,6 @@ func (c *Cache) init(opts Options) (err error) {
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, 1<<20)
 	opts.MaxWait = cmp.Or(opts.MaxWait, 30*time.Second)
 	c.opts, c.label = opts, newLabel(opts.Name)
-	c.advisor.log = cmp.Or(opts.Logger, slog.Default()).With("cache", opts.Name)
 	c.passes = newPasses()
 	c.entries, err = layered.New(layered.Options[key, *response]{
 		Name: opts.Name, Store: opts.Store, Group: opts.Group, LocalBytes: opts.LocalBytes, Logger: opts.Logger,
@@ -142,6 +142,9 @@ func (c *Cache) init(opts Options) (err error) {
 		Codec:       codec{},
 		Clone:       func(res *response) *response { return res },
 	})
+	if err == nil {
+		c.advisor.log = c.entries.Logger()
+	}
 	return err
 }
 

@@ -3,7 +3,9 @@ package httpcache_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -263,5 +265,19 @@ func TestUnannouncedChanges(t *testing.T) {
 				t.Errorf("%d changes, of %v", got, keys)
 			}
 		})
+	}
+}
+
+func TestAdviceGoesToTheGroupsLogger(t *testing.T) {
+	var log strings.Builder
+	group := newGroup(t, layered.GroupOptions{Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	cache, err := httpcache.New(httpcache.Options{Name: "web", Group: group})
+	if err != nil {
+		t.Fatal(err)
+	}
+	site := cache.Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { numbered(minute)(w, r, 1) }))
+	site.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil))
+	if !strings.Contains(log.String(), "cache=web route=/ detail=not-public") {
+		t.Errorf("the log has %q", &log)
 	}
 }

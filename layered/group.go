@@ -169,9 +169,6 @@ func (g *Group) Stats() Stats {
 // Store returns the group's store, or nil if it has none.
 func (g *Group) Store() Store { return g.opts.Store }
 
-// Logger returns the logger of the group's caches that have none of their own.
-func (g *Group) Logger() *slog.Logger { return cmp.Or(g.opts.Logger, slog.Default()) }
-
 // Close closes all of the group's caches at once, as [Cache.Close] does, and refuses
 // new ones. It leaves the store open.
 func (g *Group) Close() error { return g.closed() }

@@ -167,7 +167,7 @@ func notNegative[N int | time.Duration](option string, n N) error {
 
 func (o Options[K, V]) withDefaults() Options[K, V] {
 	if g := o.Group; g != nil {
-		o.Store, o.Logger = g.opts.Store, cmp.Or(o.Logger, g.Logger())
+		o.Store, o.Logger = g.opts.Store, cmp.Or(o.Logger, g.opts.Logger)
 		o.LocalBytes, o.MaxLoads = cmp.Or(o.LocalBytes, g.opts.LocalBytes), min(cmp.Or(o.MaxLoads, g.opts.MaxLoads), g.opts.MaxLoads)
 	}
 	o.Jitter = max(cmp.Or(o.Jitter, 0.1), 0)

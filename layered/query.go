@@ -2,6 +2,7 @@ package layered
 
 import (
 	"context"
+	"log/slog"
 
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/tier"
@@ -35,6 +36,9 @@ func (c *Cache[K, V]) Query(ctx context.Context, key K, q tier.Query[V]) (found 
 	}
 	return found, err
 }
+
+// Logger returns the cache's logger, which names the cache in each line.
+func (c *Cache[K, V]) Logger() *slog.Logger { return c.opts.Logger }
 
 func (c *Cache[K, V]) fetchVersion(ctx context.Context, sc scope, key K, q tier.Query[V], at when) answer[V] {
 	p, load := peeking, loader[K, V]{}
