@@ -100,7 +100,11 @@ func TestDashboardFitsGrafanasSchema(t *testing.T) {
 		t.Errorf("the variables are %v, want %v", variables, want)
 	}
 	for name, expr := range panelQueries(t, d) {
-		if strings.Count(expr, `{job=~"$job", cache=~"$cache"`) != strings.Count(expr, "layercache_") {
+		variables := `{job=~"$job", cache=~"$cache"`
+		if strings.Contains(expr, "layercache_pgfollow_") { // the follower belongs to no cache
+			variables = `{job=~"$job"`
+		}
+		if strings.Count(expr, variables) != strings.Count(expr, "layercache_") {
 			t.Errorf("%s ignores a variable: %s", name, expr)
 		}
 	}

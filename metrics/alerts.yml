@@ -64,6 +64,25 @@ groups:
           summary: "{{ $value | humanizePercentage }} of loads fail in cache {{ $labels.cache }} of {{ $labels.job }}"
           action: Check the database and the errors that reads return. If a missing row is the error, set Options.NotFound.
 
+      # These two need contrib/pgfollow. One replica that sees the slot caught up proves that it is.
+      - alert: LayercacheFollowerBehind
+        expr: min by (job, database, publication) (layercache_pgfollow_lag_seconds) > 10
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.job }} is {{ $value | humanizeDuration }} behind database {{ $labels.database }}"
+          action: 'Cached rows are stale for that long. Find the cause in the log line "pgfollow: cannot follow"; without one, look for a very large transaction or a late synchronous standby.'
+
+      - alert: LayercacheTableUnfollowed
+        expr: max by (job, database, publication) (layercache_pgfollow_unfollowed_tables) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} cannot follow {{ $value }} table(s) of {{ $labels.database }}"
+          action: 'Little from these tables stays cached. Run the SQL in the log line "pgfollow: cannot follow".'
+
       # Caches differ in what is normal, so each is compared with its own last day.
       - alert: LayercacheHitRatioCollapsed
         expr: |

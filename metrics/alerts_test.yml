@@ -136,3 +136,39 @@ tests:
               summary: The hit ratio of cache shop in web has fallen to 10%
               action: Look for a burst of invalidations, evictions in Redis, codec errors, or a flood of new keys that Options.Bloom would stop.
       - {alertname: LayercacheHitRatioCollapsed, eval_time: 128m, exp_alerts: []}
+
+  - name: a spike and one cut-off replica are quiet, and a lag that all replicas see pages
+    interval: 1m
+    input_series:
+      - series: layercache_pgfollow_lag_seconds{job="web",instance="a",database="shop",publication="cache"}
+        values: 0.4 15 0.6 0.5 30 90 150 0.5
+      - series: layercache_pgfollow_lag_seconds{job="web",instance="cut off",database="shop",publication="cache"}
+        values: 60+60x7
+    alert_rule_test:
+      - {alertname: LayercacheFollowerBehind, eval_time: 1m, exp_alerts: []}
+      - {alertname: LayercacheFollowerBehind, eval_time: 3m, exp_alerts: []}
+      - alertname: LayercacheFollowerBehind
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: web, database: shop, publication: cache, severity: critical}
+            exp_annotations:
+              summary: web is 2m 30s behind database shop
+              action: 'Cached rows are stale for that long. Find the cause in the log line "pgfollow: cannot follow"; without one, look for a very large transaction or a late synchronous standby.'
+      - {alertname: LayercacheFollowerBehind, eval_time: 7m, exp_alerts: []}
+
+  - name: a table that is unfollowed during a migration is quiet, and one that stays so warns
+    interval: 1m
+    input_series:
+      - series: layercache_pgfollow_unfollowed_tables{job="web",instance="a",database="shop",publication="cache"}
+        values: 0 1 1 0 2+0x7
+      - series: layercache_pgfollow_unfollowed_tables{job="web",instance="b",database="shop",publication="cache"}
+        values: 0+0x11
+    alert_rule_test:
+      - {alertname: LayercacheTableUnfollowed, eval_time: 2m, exp_alerts: []}
+      - alertname: LayercacheTableUnfollowed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: web, database: shop, publication: cache, severity: warning}
+            exp_annotations:
+              summary: web cannot follow 2 table(s) of shop
+              action: 'Little from these tables stays cached. Run the SQL in the log line "pgfollow: cannot follow".'

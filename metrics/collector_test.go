@@ -50,12 +50,16 @@ func gather(t *testing.T, collectors ...prometheus.Collector) []*dto.MetricFamil
 	return families
 }
 
-// scrape returns values by name and label values, as in "reads_total shop l1". A
-// histogram's value is its count.
 func scrape(t *testing.T, collectors ...prometheus.Collector) map[string]float64 {
 	t.Helper()
+	return valuesOf(gather(t, collectors...))
+}
+
+// valuesOf returns values by name and label values, as in "reads_total shop l1". A
+// histogram's value is its count.
+func valuesOf(families []*dto.MetricFamily) map[string]float64 {
 	values := map[string]float64{}
-	for _, family := range gather(t, collectors...) {
+	for _, family := range families {
 		for _, m := range family.Metric {
 			key := strings.TrimPrefix(family.GetName(), "layercache_")
 			for _, label := range m.Label {
@@ -86,6 +90,7 @@ var seriesOf = map[string]string{
 	"Store.Behind": "log_behind_seconds c",
 	"Store.Errors": "redis_errors_total c", "Store.CallTime.Count": "redis_call_duration_seconds c",
 	"CodecErrors": "codec_errors_total c", "Oversized": "oversized_values_total c", "BloomReady": "bloom_ready c",
+	"Disabled": "disabled c", "UnannouncedChanges": "unannounced_changes_total c",
 }
 
 func TestEveryFieldFeedsItsOwnSeries(t *testing.T) {
@@ -125,9 +130,9 @@ func TestCachesOfOneNameAreAddedUp(t *testing.T) {
 				Count:   3, Sum: 2500 * time.Millisecond,
 			}}}
 	}
-	collector := metrics.NewCollector(replica(true), replica(false), fixed{Name: "shop"})
+	collector := metrics.NewCollector(replica(true), replica(false), fixed{Name: "shop", Disabled: true})
 	got := scrape(t, collector)
-	if got["l1_entries shop"] != 4 || got["redis_up shop"] != 0 || got["feed_up shop"] != 1 || got["log_behind_seconds shop"] != 1 {
+	if got["disabled shop"] != 1 || got["l1_entries shop"] != 4 || got["redis_up shop"] != 0 || got["feed_up shop"] != 1 || got["log_behind_seconds shop"] != 1 {
 		t.Errorf("got %v", got)
 	}
 	must(t, testutil.CollectAndCompare(collector, strings.NewReader(`
@@ -155,7 +160,7 @@ func TestRegistration(t *testing.T) {
 	if registry.Register(metrics.NewCollector(fixed{Name: "shop"})) == nil {
 		t.Error("a name was registered twice, which would fail every scrape")
 	}
-	for _, cache := range []metrics.Source{nil, (*layered.Cache[int, int])(nil)} {
+	for _, cache := range []metrics.Source{nil, (*layered.Cache[int, int])(nil), (*layered.Group)(nil)} {
 		if err := registry.Register(metrics.NewCollector(cache)); err == nil || !strings.Contains(err.Error(), "cache 1 of 1 is nil") {
 			t.Errorf("registering %#v: %v", cache, err)
 		}
@@ -213,6 +218,47 @@ func TestRealCachesOnOneStore(t *testing.T) {
 	}
 }
 
+func TestGroupHasTheCachesOfEachScrape(t *testing.T) {
+	group, err := layered.NewGroup(layered.GroupOptions{})
+	must(t, err)
+	defer group.Close()
+	open := func(name string) *layered.Cache[int, int] {
+		cache, err := layered.New(layered.Options[int, int]{Name: name, Group: group, TTL: time.Hour})
+		must(t, err)
+		must(t, cache.Set(t.Context(), 1, 1))
+		return cache
+	}
+	early := open("early")
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(metrics.NewCollector(group, early, group, fixed{Name: "beside"}), metrics.NewCollector(fixed{Name: "apart"}))
+	want := func(name string, series ...string) {
+		t.Helper()
+		families, err := registry.Gather()
+		must(t, err)
+		var got []string
+		for key, value := range valuesOf(families) {
+			if cache, ok := strings.CutPrefix(key, name+" "); ok {
+				got = append(got, fmt.Sprint(cache, "=", value))
+			}
+		}
+		if slices.Sort(got); !slices.Equal(got, series) {
+			t.Errorf("%s is %q, want %q", name, got, series)
+		}
+	}
+
+	late := open("late")
+	must(t, group.InvalidateTags(t.Context(), "a", "b"))
+	want("invalidations_sent_total", "(group)=2", "apart=0", "beside=0", "early=1", "late=1")
+	late.SetEnabled(false)
+	want("disabled", "(group)=0", "apart=0", "beside=0", "early=0", "late=1")
+	must(t, late.Close())
+	group.SetEnabled(false)
+	want("disabled", "(group)=1", "apart=0", "beside=0", "early=1")
+}
+
+// followerMetrics are those of contrib/pgfollow that the dashboard and alerts use. This module cannot import that one.
+var followerMetrics = []string{"pgfollow_lag_seconds", "pgfollow_unfollowed_tables"}
+
 func readFile(t *testing.T, path string) string {
 	t.Helper()
 	data, err := os.ReadFile(path)
@@ -235,6 +281,7 @@ func TestDocsListEveryMetricOnce(t *testing.T) {
 		want = append(want, "| `"+alert[1]+"` |")
 	}
 	got := regexp.MustCompile("(?m)^\\| `(layercache_.*|\\w+=\"\\w+\"` \\||Layercache\\w+` \\|)").FindAllString(docs, -1)
+	got = slices.DeleteFunc(got, func(row string) bool { return strings.Contains(row, "layercache_pgfollow_") })
 	slices.Sort(got)
 	if slices.Sort(want); !slices.Equal(got, want) {
 		t.Errorf("docs/metrics.md lists\n%s\n\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -250,7 +297,7 @@ func TestDashboardAndAlertsUseRealMetrics(t *testing.T) {
 	used := regexp.MustCompile(`[^:]\blayercache_(\w+)`)
 	for _, file := range []string{"dashboard.json", "alerts.yml"} {
 		for _, m := range used.FindAllStringSubmatch(readFile(t, file), -1) {
-			if name := strings.TrimSuffix(strings.TrimSuffix(m[1], "_bucket"), "_count"); !names[name] {
+			if name := strings.TrimSuffix(strings.TrimSuffix(m[1], "_bucket"), "_count"); !names[name] && !slices.Contains(followerMetrics, name) {
 				t.Errorf("%s uses layercache_%s, which is not exported", file, m[1])
 			}
 		}

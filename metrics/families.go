@@ -46,6 +46,10 @@ var families = []family{
 		func(s stats) uint64 { return s.CodecErrors }),
 	counter("oversized_values_total", "Values over 16 MiB, which are not stored.",
 		func(s stats) uint64 { return s.Oversized }),
+	counter("unannounced_changes_total", "Reloads that found another value, with no invalidation to announce it.",
+		func(s stats) uint64 { return s.UnannouncedChanges }),
+	flagOfAny("disabled", "1 while the cache is switched off.",
+		func(s stats) bool { return s.Disabled }),
 	gauge("l1_entries", "Entries in L1 now.",
 		func(s stats) int { return s.Local.Entries }),
 	gauge("l1_bytes", "Bytes charged against LocalBytes now.",
@@ -77,7 +81,7 @@ var families = []family{
 		func(s stats) int { return s.Invalidations.Pending })),
 }
 
-// A family is one metric, and how to make it from the statistics of a group.
+// A family is one metric, and how to make it from the statistics of the caches of one name.
 type family struct {
 	name, help string
 	labels     []string
@@ -122,12 +126,23 @@ func longest(name, help string, read func(stats) time.Duration) family {
 	})
 }
 
+// flag is 1 while read holds for all caches.
 func flag(name, help string, read func(stats) bool) family {
 	return single(name, help, prometheus.GaugeValue, func(all []stats) float64 {
 		if slices.ContainsFunc(all, func(s stats) bool { return !read(s) }) {
 			return 0
 		}
 		return 1
+	})
+}
+
+// flagOfAny is 1 while read holds for at least one cache.
+func flagOfAny(name, help string, read func(stats) bool) family {
+	return single(name, help, prometheus.GaugeValue, func(all []stats) float64 {
+		if slices.ContainsFunc(all, read) {
+			return 1
+		}
+		return 0
 	})
 }
 

@@ -4,7 +4,7 @@
 //
 //	go run ./examples/shop                                # on an embedded Redis
 //	go run ./examples/shop -redis redis://localhost:6379  # on yours, under a prefix of its own
-//	go run ./examples/shop -serve                         # a live page, the JSON API and /metrics
+//	go run ./examples/shop -serve                         # a live page, the JSON API, /metrics and /admin
 //
 // To learn the library, read app/app.go.
 package main

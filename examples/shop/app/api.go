@@ -1,10 +1,12 @@
 package app
 
 import (
+	"cmp"
 	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"strconv"
@@ -41,23 +43,29 @@ func (a *App) putShop(_ http.Header, r *http.Request) (Shop, error) {
 	if err != nil {
 		return Shop{}, err
 	}
-	shop, err := decodeShop(r)
-	if err != nil {
+	change, err := decodeChange(r)
+	switch {
+	case err != nil:
 		return Shop{}, err
+	case change.ID != nil && *change.ID != id:
+		return Shop{}, fmt.Errorf("%w: a shop's id cannot change", errBadRequest)
+	case change.Name == nil && change.CategoryID == nil && change.OnSale == nil:
+		return Shop{}, fmt.Errorf("%w: give a name, category_id or on_sale", errBadRequest)
 	}
-	return a.RenameShop(r.Context(), id, shop.Name)
+	return a.EditShop(r.Context(), id, change.apply)
 }
 
 func (a *App) postShop(_ http.Header, r *http.Request) (Shop, error) {
-	shop, err := decodeShop(r)
-	if err != nil {
+	change, err := decodeChange(r)
+	switch {
+	case err != nil:
 		return Shop{}, err
+	case change.ID != nil:
+		return Shop{}, fmt.Errorf("%w: a new shop is given its id", errBadRequest)
+	case change.Name == nil || change.CategoryID == nil:
+		return Shop{}, fmt.Errorf("%w: a new shop needs a name and a category_id", errBadRequest)
 	}
-	opened, err := a.OpenShop(r.Context(), shop.Name, shop.CategoryID)
-	if errors.Is(err, sql.ErrNoRows) {
-		err = fmt.Errorf("%w: there is no category %d", errBadRequest, shop.CategoryID)
-	}
-	return opened, err
+	return a.OpenShop(r.Context(), change.apply(Shop{}))
 }
 
 func (a *App) getCategories(_ http.Header, r *http.Request) ([]Category, error) {
@@ -72,17 +80,28 @@ func (a *App) getDictionary(_ http.Header, r *http.Request) ([]Term, error) {
 	return a.Dictionary(r.Context(), code)
 }
 
-// getCatalog lists a category's shops. It queries on every call: what is cached
-// is the whole response, as its headers allow.
+// getCatalog lists the shops of a category and of those below it. It queries on
+// every call: what is cached is the whole response, as its headers allow.
 func (a *App) getCatalog(header http.Header, r *http.Request) ([]Shop, error) {
 	id, err := pathID(r)
 	if err != nil {
 		return nil, err
 	}
-	shops, err := a.repo.ShopsIn(r.Context(), id)
+	tree, err := a.Categories(r.Context())
+	if err != nil {
+		return nil, err
+	}
+	category, ok := findCategory(tree, id)
+	if !ok {
+		return nil, sql.ErrNoRows
+	}
+	ids := category.ids()
+	shops, err := a.repo.ShopsIn(r.Context(), ids)
 	if err == nil {
 		header.Set("Cache-Control", sharedOnly)
-		header.Set("Cache-Tag", categoryTag(id))
+		for _, id := range ids {
+			header.Add("Cache-Tag", categoryTag(id))
+		}
 	}
 	return shops, err
 }
@@ -113,14 +132,35 @@ func pathID(r *http.Request) (int64, error) {
 	return id, nil
 }
 
-func decodeShop(r *http.Request) (shop Shop, err error) {
-	if err := json.NewDecoder(r.Body).Decode(&shop); err != nil {
-		return shop, fmt.Errorf("%w: the body is not a shop in JSON: %w", errBadRequest, err)
+// A shopChange is the body of a PUT or POST. A field that is left out keeps its value.
+type shopChange struct {
+	ID         *int64  `json:"id"`
+	Name       *string `json:"name"`
+	CategoryID *int64  `json:"category_id"`
+	OnSale     *bool   `json:"on_sale"`
+}
+
+func (c shopChange) apply(shop Shop) Shop {
+	shop.Name = *cmp.Or(c.Name, &shop.Name)
+	shop.CategoryID = *cmp.Or(c.CategoryID, &shop.CategoryID)
+	shop.OnSale = *cmp.Or(c.OnSale, &shop.OnSale)
+	return shop
+}
+
+// decodeChange refuses a body of which any part would be ignored.
+func decodeChange(r *http.Request) (change shopChange, err error) {
+	body := json.NewDecoder(r.Body)
+	body.DisallowUnknownFields()
+	if err := body.Decode(&change); err != nil {
+		return change, fmt.Errorf("%w: the body is not a shop in JSON: %w", errBadRequest, err)
 	}
-	if strings.TrimSpace(shop.Name) == "" {
-		return shop, fmt.Errorf("%w: a shop needs a name", errBadRequest)
+	if _, err := body.Token(); !errors.Is(err, io.EOF) {
+		return change, fmt.Errorf("%w: the body goes on after the shop", errBadRequest)
 	}
-	return shop, nil
+	if change.Name != nil && strings.TrimSpace(*change.Name) == "" {
+		return change, fmt.Errorf("%w: a shop needs a name", errBadRequest)
+	}
+	return change, nil
 }
 
 // endpoint answers with the function's value or error, as JSON.
@@ -134,7 +174,7 @@ func endpoint[V any](answer func(http.Header, *http.Request) (V, error)) http.Ha
 		}
 		status, message := http.StatusInternalServerError, "internal error"
 		switch {
-		case errors.Is(err, errBadRequest):
+		case errors.Is(err, errBadRequest), errors.Is(err, ErrNoCategory):
 			status, message = http.StatusBadRequest, err.Error()
 		case errors.Is(err, sql.ErrNoRows):
 			status, message = http.StatusNotFound, "not found"

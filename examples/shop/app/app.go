@@ -34,6 +34,8 @@ func ShopTTL(_ int64, shop Shop) time.Duration {
 
 // An App is one instance of the shop.
 type App struct {
+	Group *layered.Group // of the caches below, which share its store, memory and loader slots
+
 	Shops        *layered.Cache[int64, Shop]
 	Tree         *layered.Cache[struct{}, []Category] // a single value needs no key
 	Dictionaries *layered.Cache[string, []Term]
@@ -46,10 +48,19 @@ type App struct {
 // New returns an instance that shares entries with all others on store.
 func New(db DB, store layered.Store) (_ *App, err error) {
 	repo := Repository{db}
-	a := &App{repo: repo}
+	group, err := layered.NewGroup(layered.GroupOptions{Store: store})
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, group.Close())
+		}
+	}()
+	a := &App{Group: group, repo: repo}
 
 	a.Shops, err = layered.New(layered.Options[int64, Shop]{
-		Name: "shop", Store: store, TTL: TTL,
+		Name: "shop", Group: group, TTL: TTL,
 		Load: repo.Shop, LoadMany: repo.Shops, NotFound: sql.ErrNoRows,
 
 		TTLFunc: ShopTTL, Jitter: Jitter,
@@ -63,40 +74,38 @@ func New(db DB, store layered.Store) (_ *App, err error) {
 	}
 
 	a.Tree, err = layered.New(layered.Options[struct{}, []Category]{
-		Name: "category", Store: store, TTL: TTL,
+		Name: "category", Group: group, TTL: TTL,
 		Load: func(ctx context.Context, _ struct{}) ([]Category, error) { return repo.Categories(ctx) },
 	})
 	if err != nil {
-		return nil, errors.Join(err, a.Shops.Close())
+		return nil, err
 	}
 
 	a.Dictionaries, err = layered.New(layered.Options[string, []Term]{
-		Name: "dictionary", Store: store, TTL: TTL,
+		Name: "dictionary", Group: group, TTL: TTL,
 		Load: repo.Dictionary, NotFound: sql.ErrNoRows,
 	})
 	if err != nil {
-		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close())
+		return nil, err
 	}
 
 	a.Storefronts, err = layered.New(layered.Options[int64, Storefront]{
-		Name: "storefront", Store: store, TTL: TTL,
+		Name: "storefront", Group: group, TTL: TTL,
 		Load: a.buildStorefront, NotFound: sql.ErrNoRows,
 	})
 	if err != nil {
-		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close())
+		return nil, err
 	}
 
-	a.Pages, err = httpcache.New(httpcache.Options{Name: "catalog", Store: store})
+	a.Pages, err = httpcache.New(httpcache.Options{Name: "catalog", Group: group})
 	if err != nil {
-		return nil, errors.Join(err, a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close(), a.Storefronts.Close())
+		return nil, err
 	}
 	return a, nil
 }
 
 // Close closes the caches. The store and the database stay open.
-func (a *App) Close() error {
-	return errors.Join(a.Shops.Close(), a.Tree.Close(), a.Dictionaries.Close(), a.Storefronts.Close(), a.Pages.Close())
-}
+func (a *App) Close() error { return a.Group.Close() }
 
 // Shop returns a shop, or an error that matches sql.ErrNoRows.
 func (a *App) Shop(ctx context.Context, id int64) (Shop, error) {
@@ -127,20 +136,8 @@ func (a *App) buildStorefront(ctx context.Context, id int64) (Storefront, error)
 		return Storefront{}, err
 	}
 	tree, err := a.Categories(ctx)
-	return Storefront{shop, nameIn(tree, shop.CategoryID)}, err
-}
-
-// nameIn returns the name of a category, or "" if the tree lacks it.
-func nameIn(tree []Category, id int64) string {
-	for _, category := range tree {
-		if category.ID == id {
-			return category.Name
-		}
-		if name := nameIn(category.Children, id); name != "" {
-			return name
-		}
-	}
-	return ""
+	category, _ := findCategory(tree, shop.CategoryID)
+	return Storefront{shop, category.Name}, err
 }
 
 // WarmShops loads shops ahead of their traffic, in one query.
@@ -148,30 +145,51 @@ func (a *App) WarmShops(ctx context.Context, ids ...int64) error {
 	return a.Shops.Refresh(ctx, ids...)
 }
 
-// OpenShop adds a shop.
-func (a *App) OpenShop(ctx context.Context, name string, categoryID int64) (Shop, error) {
-	return a.writeShop(ctx, func(ctx context.Context, tx Tx) (Shop, error) { return tx.InsertShop(ctx, name, categoryID) })
+// OpenShop adds a shop, and gives it an id.
+func (a *App) OpenShop(ctx context.Context, shop Shop) (opened Shop, err error) {
+	err = a.write(ctx, func(ctx context.Context, tx Tx) error {
+		shop.ID = 0
+		if opened, err = tx.SaveShop(ctx, shop); err != nil {
+			return err
+		}
+		// A new shop is deleted too: that ends its absence and adds it to the Bloom filters.
+		return a.invalidate(ctx, opened.ID, categoryTag(opened.CategoryID))
+	})
+	return opened, err
+}
+
+// EditShop applies edit to a shop's row. A shop that moves leaves one catalog and enters another.
+func (a *App) EditShop(ctx context.Context, id int64, edit func(Shop) Shop) (edited Shop, err error) {
+	err = a.write(ctx, func(ctx context.Context, tx Tx) error {
+		old, err := tx.Shop(ctx, id)
+		if err != nil {
+			return err
+		}
+		if edited, err = tx.SaveShop(ctx, edit(old)); err != nil {
+			return err
+		}
+		return a.invalidate(ctx, id, categoryTag(old.CategoryID), categoryTag(edited.CategoryID))
+	})
+	return edited, err
 }
 
 // RenameShop changes a shop's name.
 func (a *App) RenameShop(ctx context.Context, id int64, name string) (Shop, error) {
-	return a.writeShop(ctx, func(ctx context.Context, tx Tx) (Shop, error) { return tx.RenameShop(ctx, id, name) })
+	return a.EditShop(ctx, id, shopChange{Name: &name}.apply)
 }
 
-// writeShop invalidates inside the transaction, so if Redis cannot be told, the
-// write rolls back. Update keeps readers from storing the old row until the commit.
-func (a *App) writeShop(ctx context.Context, write func(context.Context, Tx) (Shop, error)) (shop Shop, err error) {
-	err = layered.Update(ctx, func(ctx context.Context) error {
-		return a.repo.InTx(ctx, func(tx Tx) error {
-			if shop, err = write(ctx, tx); err != nil {
-				return err
-			}
-			// A new shop is deleted too: that ends its absence and adds it to the Bloom filters.
-			if err := a.Shops.Delete(ctx, shop.ID); err != nil {
-				return err
-			}
-			return a.Pages.InvalidateTags(ctx, categoryTag(shop.CategoryID))
-		})
+// write runs a transaction that invalidates before it commits, so if Redis cannot be
+// told, the write rolls back. Update keeps readers from storing the old row until the commit.
+func (a *App) write(ctx context.Context, write func(context.Context, Tx) error) error {
+	return layered.Update(ctx, func(ctx context.Context) error {
+		return a.repo.InTx(ctx, func(tx Tx) error { return write(ctx, tx) })
 	})
-	return shop, err
+}
+
+// invalidate drops a shop, whatever was built from it, and the catalogs with these tags.
+func (a *App) invalidate(ctx context.Context, id int64, tags ...string) error {
+	if err := a.Shops.Delete(ctx, id); err != nil {
+		return err
+	}
+	return a.Group.InvalidateTags(ctx, tags...)
 }

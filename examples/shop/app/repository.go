@@ -6,6 +6,7 @@ import (
 	_ "embed" // the schema
 	"encoding/json"
 	"errors"
+	"fmt"
 	"iter"
 	"net/url"
 
@@ -36,6 +37,28 @@ type Category struct {
 	ID       int64      `json:"id"`
 	Name     string     `json:"name"`
 	Children []Category `json:"children,omitempty"`
+}
+
+// findCategory returns the category of tree that has this id.
+func findCategory(tree []Category, id int64) (Category, bool) {
+	for _, category := range tree {
+		if category.ID == id {
+			return category, true
+		}
+		if found, ok := findCategory(category.Children, id); ok {
+			return found, true
+		}
+	}
+	return Category{}, false
+}
+
+// ids returns the ids of c and of every category below it.
+func (c Category) ids() []int64 {
+	ids := []int64{c.ID}
+	for _, child := range c.Children {
+		ids = append(ids, child.ids()...)
+	}
+	return ids
 }
 
 // A Term is one choice in a dictionary, such as a way to pay.
@@ -85,10 +108,14 @@ func (r Repository) Shops(ctx context.Context, ids []int64) (map[int64]Shop, err
 	return byID, err
 }
 
-// ShopsIn returns the first shops of a category.
-func (r Repository) ShopsIn(ctx context.Context, categoryID int64) ([]Shop, error) {
+// ShopsIn returns the first shops of some categories.
+func (r Repository) ShopsIn(ctx context.Context, categoryIDs []int64) ([]Shop, error) {
+	list, err := json.Marshal(categoryIDs)
+	if err != nil {
+		return nil, err
+	}
 	return query(ctx, r.DB, (*Shop).fields,
-		"SELECT "+shopColumns+" FROM shop WHERE category_id = ? ORDER BY id LIMIT 20", categoryID)
+		"SELECT "+shopColumns+" FROM shop WHERE category_id IN (SELECT value FROM json_each(?)) ORDER BY id LIMIT 20", string(list))
 }
 
 // ShopIDs yields the id of every shop.
@@ -153,19 +180,24 @@ func (r Repository) InTx(ctx context.Context, write func(Tx) error) error {
 // A Tx is an open transaction.
 type Tx struct{ tx *sql.Tx }
 
-// InsertShop adds a shop. A category that does not exist gives sql.ErrNoRows.
-func (t Tx) InsertShop(ctx context.Context, name string, categoryID int64) (shop Shop, err error) {
-	err = t.tx.QueryRowContext(ctx,
-		"INSERT INTO shop (name, category_id) SELECT ?, id FROM category WHERE id = ? RETURNING "+shopColumns,
-		name, categoryID).Scan(shop.fields()...)
+// Shop returns one shop, as the transaction sees it.
+func (t Tx) Shop(ctx context.Context, id int64) (shop Shop, err error) {
+	err = t.tx.QueryRowContext(ctx, "SELECT "+shopColumns+" FROM shop WHERE id = ?", id).Scan(shop.fields()...)
 	return shop, err
 }
 
-// RenameShop changes a shop's name.
-func (t Tx) RenameShop(ctx context.Context, id int64, name string) (shop Shop, err error) {
+// ErrNoCategory means that a write named a category that does not exist.
+var ErrNoCategory = errors.New("there is no category")
+
+// SaveShop writes a shop's row. A shop with no id is given one.
+func (t Tx) SaveShop(ctx context.Context, shop Shop) (saved Shop, err error) {
 	err = t.tx.QueryRowContext(ctx,
-		"UPDATE shop SET name = ? WHERE id = ? RETURNING "+shopColumns, name, id).Scan(shop.fields()...)
-	return shop, err
+		"REPLACE INTO shop ("+shopColumns+") SELECT nullif(?, 0), ?, id, ? FROM category WHERE id = ? RETURNING "+shopColumns,
+		shop.ID, shop.Name, shop.OnSale, shop.CategoryID).Scan(saved.fields()...)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = fmt.Errorf("%w %d", ErrNoCategory, shop.CategoryID)
+	}
+	return saved, err
 }
 
 // query scans each row into the fields of a new T.

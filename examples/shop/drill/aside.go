@@ -13,7 +13,7 @@ import (
 )
 
 // An aside is a replica with plain cache-aside: GET, on a miss query and SET, and
-// DEL after a commit. It has the same SQL, TTLs, client settings and time limit
+// DEL after a commit. It has the same SQL, TTLs, client settings and limit on a GET
 // as the shop, and also falls back on the database when Redis fails.
 type aside struct {
 	repo   app.Repository
@@ -65,7 +65,11 @@ func (a aside) WarmShops(ctx context.Context, ids ...int64) error {
 
 func (a aside) RenameShop(ctx context.Context, id int64, name string) (shop app.Shop, err error) {
 	err = a.repo.InTx(ctx, func(tx app.Tx) error {
-		shop, err = tx.RenameShop(ctx, id, name)
+		if shop, err = tx.Shop(ctx, id); err != nil {
+			return err
+		}
+		shop.Name = name
+		shop, err = tx.SaveShop(ctx, shop)
 		return err
 	})
 	if err != nil {
@@ -75,9 +79,9 @@ func (a aside) RenameShop(ctx context.Context, id int64, name string) (shop app.
 }
 
 func readAside[V any](ctx context.Context, client *redis.Client, key string, load func() (V, time.Duration, error)) (value V, err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	data, missed := client.Get(ctx, key).Bytes()
+	data, missed := client.Get(limited, key).Bytes()
 	if missed == nil && json.Unmarshal(data, &value) == nil {
 		return value, nil
 	}

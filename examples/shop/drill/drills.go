@@ -17,31 +17,18 @@ type Drill struct {
 	Setup   string `json:"setup"`
 	Promise string `json:"promise"`
 
+	shops  int  // how many shops the drill needs, which no cache has seen
+	onSale bool // whether they are on sale, and so expire quickly
+	cuts   bool // whether it cuts Redis off, so that failed calls are no sign of a stall
+
 	run   func(*trial) error
 	kept  func(Figures) bool // beyond what every drill promises: no failed or stale read
 	paced bool               // it mostly waits, so both fleets run it at once
 
-	longPause time.Duration // if set, replaces the constant
 }
 
 // All are the drills, in the order in which the demo runs them.
 var All = []Drill{stampede, penetration, avalanche, race, ripple, hotKey, bloom, outage}
-
-// The shops of app.Schema that the drills use. Those below are left to other traffic.
-const (
-	firstOnSale = 1001
-	firstCold   = 1201
-	shopCount   = 5000
-)
-
-// coldShops returns ids that no drill has read for longer than app.TTL.
-func (f *fleet) coldShops(n int) []int64 {
-	if f.nextCold < firstCold || f.nextCold+int64(n) > shopCount {
-		f.nextCold = firstCold
-	}
-	f.nextCold += int64(n)
-	return sequence(f.nextCold-int64(n), n)
-}
 
 func sequence(first int64, n int) []int64 {
 	ids := make([]int64, n)
@@ -55,8 +42,9 @@ var stampede = Drill{
 	ID:      "stampede",
 	Setup:   "1,000 callers ask for one cold key at once",
 	Promise: "1 query",
+	shops:   1,
 	run: func(t *trial) error {
-		id := t.coldShops(1)[0]
+		id := t.ids[0]
 		watch(t, id)
 		t.burst(1000, 1000, t.shops(id))
 		return nil
@@ -86,9 +74,6 @@ var penetration = Drill{
 const (
 	avalancheKeys = 96 // so that steady traffic reads each once per window
 
-	// spread is the span over which jitter scatters the expiry of shops on sale.
-	spread = time.Duration(float64(app.SaleTTL) * app.Jitter)
-
 	// pastExpiry is how long traffic runs to see shops on sale expire.
 	pastExpiry = app.SaleTTL + 200*time.Millisecond
 )
@@ -98,8 +83,10 @@ var avalanche = Drill{
 	Setup:   "96 keys loaded together expire under traffic",
 	Promise: "under half reload at once",
 	paced:   true,
+	shops:   avalancheKeys,
+	onSale:  true,
 	run: func(t *trial) error {
-		ids := sequence(firstOnSale+1, avalancheKeys)
+		ids := t.ids
 		if err := t.replicas[0].WarmShops(t.ctx, ids...); err != nil {
 			return err
 		}
@@ -108,16 +95,15 @@ var avalanche = Drill{
 		return nil
 	},
 	kept: func(f Figures) bool { return f.Queries > 0 && float64(f.Peak)*window.Seconds() < avalancheKeys/2 },
-	// Keys that fall due while the machine stands still are reloaded together.
-	longPause: spread / 5,
 }
 
 var race = Drill{
 	ID:      "race",
 	Setup:   "a row changes while a slow load holds its old value",
 	Promise: "no stale read afterwards",
+	shops:   1,
 	run: func(t *trial) error {
-		id := t.coldShops(1)[0]
+		id := t.ids[0]
 		loading, renamed, answered := make(chan struct{}), make(chan struct{}), make(chan struct{})
 		hold := sync.OnceFunc(func() {
 			close(loading)
@@ -153,8 +139,9 @@ var ripple = Drill{
 	Setup:   "a write names only its row, which a page shows through two caches",
 	Promise: "no stale page; 1 query",
 	paced:   true,
+	shops:   1,
 	run: func(t *trial) error {
-		id := t.coldShops(1)[0]
+		id := t.ids[0]
 		onPage := func(r replica) (app.Shop, error) {
 			front, err := r.StorefrontPage(t.ctx, id)
 			return front.Shop, err
@@ -168,8 +155,7 @@ var ripple = Drill{
 		if _, err := t.replicas[0].RenameShop(t.ctx, id, newName()); err != nil {
 			return err
 		}
-		renamed := time.Now()
-		if err := t.await("the replicas to hear", func(s layered.Stats) bool { return s.Store.Behind < time.Since(renamed) }); err != nil {
+		if err := t.awaitLog(); err != nil {
 			return err
 		}
 		return t.compare(id, 400, onPage)
@@ -186,8 +172,10 @@ var hotKey = Drill{
 	Setup:   "a hot key with a 100 ms query expires under traffic",
 	Promise: "p99 stays under 10 ms",
 	paced:   true,
+	shops:   1,
+	onSale:  true,
 	run: func(t *trial) error {
-		const id int64 = firstOnSale
+		id := t.ids[0]
 		if err := t.replicas[0].WarmShops(t.ctx, id); err != nil {
 			return err
 		}
@@ -227,10 +215,12 @@ const outageKeys = 5
 var outage = Drill{
 	ID:      "outage",
 	Setup:   "Redis is cut off; 5 cold keys are read, 1 written",
-	Promise: "reads work; write refused",
+	Promise: "reads wait briefly; write refused",
 	paced:   true,
+	shops:   outageKeys + 1,
+	cuts:    true,
 	run: func(t *trial) error {
-		ids := t.coldShops(outageKeys + 1)
+		ids := t.ids
 		written, read := ids[0], ids[1:]
 		if err := t.replicas[0].WarmShops(t.ctx, written); err != nil {
 			return err
@@ -247,15 +237,15 @@ var outage = Drill{
 		if t.apps != nil && !errors.Is(refused, layered.ErrUnavailable) {
 			t.failure = errors.Join(errors.New("a write without Redis did not give ErrUnavailable"), refused)
 		}
-		if err := t.await("Redis to come back", func(s layered.Stats) bool {
-			return s.Store.FeedUp && s.Invalidations.Pending == 0
-		}); err != nil {
+		if err := t.awaitRedis(); err != nil {
 			return err
 		}
 		return t.compare(written, 100, t.shop(written))
 	},
 	kept: func(f Figures) bool {
 		// With no Redis to share through, each replica loads each key once per MaxLag.
-		return f.Queries <= (outageKeys+1)*replicas*int(f.elapsed/maxLag+2)
+		fewQueries := f.Queries <= (outageKeys+1)*replicas*int(f.elapsed/maxLag+2)
+		// A read waits CallTimeout for Redis. As much again is allowed for its query and a busy machine.
+		return fewQueries && f.P99 < 2*callTimeout
 	},
 }

@@ -1,6 +1,7 @@
 package drill
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"slices"
@@ -83,6 +84,42 @@ func TestDrillsOnRealRedisTouchNothingElse(t *testing.T) {
 	}
 }
 
+// A user reads every shop, starts the outage drill, reloads the page and starts another.
+func TestDrillAfterAnAbandonedOutage(t *testing.T) {
+	t.Parallel()
+	rig, err := Start(t.Context(), "", slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer rig.Close()
+	if _, err := rig.Replicas()[0].Shops.GetMany(t.Context(), sequence(1, 5000)); err != nil {
+		t.Fatal(err)
+	}
+	ctx, abandon := context.WithCancel(t.Context())
+	abandoned := make(chan error)
+	go func() {
+		_, err := rig.Run(ctx, outage)
+		abandoned <- err
+	}()
+	redistest.Await(t, "the outage", func() bool { return rig.layered.link.isDown() && !rig.Replicas()[0].Shops.Stats().Store.FeedUp })
+	abandon()
+	<-abandoned
+
+	probe := stampede
+	probe.run = func(trial *trial) error {
+		for _, a := range trial.apps {
+			if s := a.Shops.Stats(); !s.Store.FeedUp || s.Invalidations.Pending > 0 {
+				t.Errorf("the drill began with %+v", s.Store)
+			}
+		}
+		return stampede.run(trial)
+	}
+	result, err := rig.Run(t.Context(), probe)
+	if err = errors.Join(err, result.Err()); err != nil || result.Layered.Queries == 0 || result.Plain.Queries == 0 {
+		t.Errorf("%+v, %v", result, err)
+	}
+}
+
 func TestVerdicts(t *testing.T) {
 	for _, c := range []struct {
 		drill   Drill
@@ -93,6 +130,9 @@ func TestVerdicts(t *testing.T) {
 		{stampede, Figures{Queries: 2}, Broken},
 		{stampede, Figures{Queries: 2, pause: time.Second}, Stalled},
 		{stampede, Figures{Queries: 1, pause: time.Second, failure: errors.New("lost")}, Broken},
+		{stampede, Figures{Queries: 2, timeouts: 1}, Stalled},
+		{outage, Figures{Queries: 40, P99: 270 * time.Millisecond, timeouts: 9}, Kept},
+		{outage, Figures{Queries: 40, P99: 880 * time.Millisecond, timeouts: 9}, Broken},
 		{race, Figures{Stale: 1, pause: time.Second}, Broken},
 		{avalanche, Figures{Queries: 96, Peak: 400}, Kept},
 		{avalanche, Figures{Queries: 96, Peak: 1920, pause: 50 * time.Millisecond}, Broken},

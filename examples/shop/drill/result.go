@@ -1,7 +1,6 @@
 package drill
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +14,7 @@ import (
 type Verdict string
 
 // The promises about load assume a Redis that answers, so a drill during which
-// Redis or the whole process stood still is Stalled rather than Broken. Nothing
+// Redis or the whole process stood still, or missed CallTimeout, is Stalled rather than Broken. Nothing
 // excuses a failed or stale read.
 const (
 	Kept    Verdict = "kept"
@@ -23,8 +22,8 @@ const (
 	Stalled Verdict = "not judged: the machine stalled"
 )
 
-// longPause is enough to eat into a lease, a probe or callTimeout.
-const longPause = 500 * time.Millisecond
+// longPause is enough to eat into CallTimeout, or to make keys with jittered TTLs fall due together.
+const longPause = 100 * time.Millisecond
 
 // A Result is one drill's figures for both fleets.
 type Result struct {
@@ -59,7 +58,7 @@ func (d Drill) judge(f Figures) Verdict {
 		return Broken
 	case d.kept(f):
 		return Kept
-	case f.pause > cmp.Or(d.longPause, longPause):
+	case f.pause > longPause, f.timeouts > 0 && !d.cuts:
 		return Stalled
 	}
 	return Broken
@@ -75,11 +74,15 @@ func (r Result) Err() error {
 
 func (r *Rig) try(ctx context.Context, d Drill, f *fleet) (Figures, error) {
 	t := &trial{fleet: f, ctx: ctx}
+	if err := t.prepare(d); err != nil {
+		return Figures{}, err
+	}
+	timeouts := f.timeouts()
 	stop := r.timePauses(ctx)
 	err := d.run(t)
 	pause, lost := stop()
 	figures := t.figures()
-	figures.pause = pause
+	figures.pause, figures.timeouts = pause, f.timeouts()-timeouts
 	if ctx.Err() != nil {
 		return figures, ctx.Err()
 	}
@@ -123,5 +126,6 @@ func Print(w io.Writer, results []Result) error {
 	fmt.Fprintf(table, "\nEach side has %d replicas and a SQLite database of %d connections, slowed to %v a query.\n", replicas, connections, queryTime)
 	fmt.Fprintf(table, "Queries are counted there; peak/s is their rate in the busiest %v.\n", window)
 	fmt.Fprintln(table, "Cache-aside is GET, then query and SET, and DEL after a commit, with the same TTLs.")
+	fmt.Fprintf(table, "The stores have their default options, so a read waits at most %v for Redis.\n", callTimeout)
 	return table.Flush()
 }

@@ -29,9 +29,8 @@ import (
 const (
 	replicas = 8
 
-	// callTimeout is eight times the default, because here sixteen replicas, their
-	// callers and perhaps Redis share one process on a machine that may be busy.
-	callTimeout = 2 * time.Second
+	// The stores run with their default options. These are two of the defaults.
+	callTimeout = 250 * time.Millisecond
 	maxLag      = 2 * time.Second
 )
 
@@ -66,7 +65,7 @@ type fleet struct {
 	link     *link
 	replicas []replica
 	apps     []*app.App // the replicas again, if they use layercache
-	nextCold int64
+	clients  []*redis.Client
 }
 
 // A Rig is two fleets on one Redis: the shop, and the shop with plain cache-aside.
@@ -100,7 +99,7 @@ func (r *Rig) start(ctx context.Context, redisURL string, log *slog.Logger) erro
 	r.onClose(func() error { return os.RemoveAll(dir) })
 
 	r.layered, err = r.startFleet(ctx, filepath.Join(dir, "layered.db"), func(f *fleet, client *redis.Client) (replica, error) {
-		store, err := redisstore.New(client, redisstore.Options{Prefix: r.prefix, CallTimeout: callTimeout, MaxLag: maxLag, Logger: log})
+		store, err := redisstore.New(client, redisstore.Options{Prefix: r.prefix, Logger: log})
 		if err != nil {
 			return nil, err
 		}
@@ -179,6 +178,7 @@ func (r *Rig) startFleet(ctx context.Context, path string, start func(*fleet, *r
 	for range replicas {
 		client := f.link.client(r.options)
 		r.onClose(client.Close)
+		f.clients = append(f.clients, client)
 		next, err := start(f, client)
 		if err != nil {
 			return nil, err

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"example.com/layercache/examples/shop/app"
-	"example.com/layercache/layered"
 )
 
 const (
@@ -19,9 +18,6 @@ const (
 
 	// pace is the time between requests of steady traffic: 2,000 a second.
 	pace = 500 * time.Microsecond
-
-	// patience bounds every wait for something that should take a moment.
-	patience = 30 * time.Second
 )
 
 // Figures are what one fleet did in one drill.
@@ -32,15 +28,17 @@ type Figures struct {
 	P99      time.Duration `json:"p99"`
 	Stale    int           `json:"stale"` // reads that disagreed with the database after a write
 
-	failure error         // the first wrong answer or unexpected error
-	elapsed time.Duration // from when the queries were first counted
-	pause   time.Duration // the longest that Redis or this process stood still
+	failure  error         // the first wrong answer or unexpected error
+	elapsed  time.Duration // from when the queries were first counted
+	pause    time.Duration // the longest that Redis or this process stood still
+	timeouts uint64        // calls to Redis that took longer than CallTimeout, or failed
 }
 
 // A trial is one drill on one fleet.
 type trial struct {
 	*fleet
 	ctx context.Context
+	ids []int64 // of the shops that were added for this trial
 
 	// Fixed by watch.
 	ours  func(key any) bool
@@ -159,20 +157,6 @@ func (t *trial) compare(id int64, n int, get func(replica) (app.Shop, error)) er
 		}
 		return err
 	})
-	return nil
-}
-
-// await waits until every replica's shop cache is in some state.
-func (t *trial) await(what string, reached func(layered.Stats) bool) error {
-	ctx, cancel := context.WithTimeout(t.ctx, patience)
-	defer cancel()
-	for _, a := range t.apps {
-		for !reached(a.Shops.Stats()) {
-			if !sleep(ctx, 5*time.Millisecond) {
-				return fmt.Errorf("waiting for %s: %w", what, ctx.Err())
-			}
-		}
-	}
 	return nil
 }
 

@@ -1,5 +1,5 @@
-// Package live keeps the shop running with gentle traffic, its JSON API, /metrics
-// and a page that charts the caches and runs drills.
+// Package live keeps the shop running with gentle traffic, its JSON API, /metrics,
+// each replica's admin page, and a page that charts the caches and runs drills.
 package live
 
 import (
@@ -7,6 +7,8 @@ import (
 	_ "embed" // the page
 	"encoding/json"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/url"
@@ -18,6 +20,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"example.com/layercache/admin"
+	"example.com/layercache/examples/shop/app"
 	"example.com/layercache/examples/shop/drill"
 	"example.com/layercache/metrics"
 )
@@ -27,28 +31,35 @@ var page []byte
 
 type server struct {
 	rig      *drill.Rig
-	caches   []metrics.Source
 	apis     []http.Handler
 	turn     atomic.Uint64
-	drilling sync.Mutex
+	started  time.Time
+	history  history
+	drilling chan struct{} // is full while a drill or an admin action runs
+	drill    atomic.Value  // the running drill's id, or ""
 }
 
 // Serve serves rig's shop on listener. When ctx ends it stops any drill, waits for
 // requests to finish, and returns nil.
 func Serve(ctx context.Context, listener net.Listener, rig *drill.Rig) error {
 	ctx, cancel := context.WithCancel(ctx)
-	var traffic sync.WaitGroup
-	defer traffic.Wait()
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer cancel()
 
-	s := &server{rig: rig}
+	s := &server{rig: rig, started: time.Now(), drilling: make(chan struct{}, 1)}
 	for _, a := range rig.Replicas() {
-		s.caches = append(s.caches, a.Shops, a.Tree, a.Dictionaries, a.Storefronts, a.Pages)
 		s.apis = append(s.apis, a.Handler())
 	}
-	for range visitors {
-		traffic.Go(func() { visit(ctx, s.api) })
+	own, err := rig.Replicas()[0].OpenShop(ctx, app.Shop{Name: ownName, CategoryID: 108})
+	if err != nil {
+		return err
 	}
+	for range visitors {
+		background.Go(func() { newVisitor(rand.Uint64(), own.ID).browse(ctx, s.api) })
+	}
+	s.history.add(s.sample())
+	background.Go(func() { s.history.keep(ctx, s.sample) })
 
 	web := &http.Server{
 		Handler:     s.routes(),
@@ -66,28 +77,37 @@ func Serve(ctx context.Context, listener net.Listener, rig *drill.Rig) error {
 	// Browsers open spare connections, for which Shutdown would wait five seconds.
 	grace, stop := context.WithTimeout(context.Background(), time.Second)
 	defer stop()
-	err := web.Shutdown(grace)
+	err = web.Shutdown(grace)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = web.Close()
 	}
-	s.drilling.Lock() // a drill that is winding down still needs the rig
+	s.drilling <- struct{}{} // a drill that is winding down still needs the rig
 	return err
 }
 
 func (s *server) routes() http.Handler {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(metrics.NewCollector(s.caches...))
-
 	mux := http.NewServeMux()
+	var groups []metrics.Source
+	for i, a := range s.rig.Replicas() {
+		groups = append(groups, a.Group)
+		// Anyone on this machine is the demo's operator, and localOnly turns away everyone else.
+		page := admin.Handler(a.Group, admin.Options{Instance: fmt.Sprint("replica ", i+1), Authorize: func(*http.Request) bool { return true }})
+		mux.Handle(fmt.Sprint("GET /admin/", i+1), page)
+		mux.Handle(fmt.Sprint("POST /admin/", i+1), s.inTurn(page.ServeHTTP))
+	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(metrics.NewCollector(groups...))
+
+	mux.Handle("GET /admin", http.RedirectHandler("/admin/1", http.StatusFound))
 	mux.HandleFunc("/api/", s.api)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		_, _ = w.Write(page)
 	})
-	mux.HandleFunc("GET /live/sample", func(w http.ResponseWriter, _ *http.Request) { reply(w, s.sample()) })
+	mux.HandleFunc("GET /live/samples", func(w http.ResponseWriter, _ *http.Request) { reply(w, s.history.all()) })
 	mux.HandleFunc("GET /live/drills", func(w http.ResponseWriter, _ *http.Request) { reply(w, drill.All) })
-	mux.HandleFunc("POST /live/drills/{id}", s.runDrill)
+	mux.HandleFunc("POST /live/drills/{id}", s.inTurn(s.runDrill))
 	return localOnly(http.NewCrossOriginProtection().Handler(mux))
 }
 
@@ -107,53 +127,37 @@ func (s *server) api(w http.ResponseWriter, r *http.Request) {
 	s.apis[s.turn.Add(1)%uint64(len(s.apis))].ServeHTTP(w, r)
 }
 
+// inTurn makes a request wait for the running drill, whose verdict it would spoil. That
+// drill may only be winding down, after a reload of the page that began it.
+func (s *server) inTurn(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case s.drilling <- struct{}{}:
+			defer func() { <-s.drilling }()
+			next(w, r)
+		case <-r.Context().Done():
+			http.Error(w, "the shop is stopping", http.StatusServiceUnavailable)
+		}
+	}
+}
+
 func (s *server) runDrill(w http.ResponseWriter, r *http.Request) {
 	i := slices.IndexFunc(drill.All, func(d drill.Drill) bool { return d.ID == r.PathValue("id") })
 	if i < 0 {
 		http.Error(w, "there is no such drill", http.StatusNotFound)
 		return
 	}
-	if !s.drilling.TryLock() {
-		http.Error(w, "another drill is running", http.StatusConflict)
-		return
-	}
-	defer s.drilling.Unlock()
+	s.drill.Store(drill.All[i].ID)
+	defer s.drill.Store("")
 	result, err := s.rig.Run(r.Context(), drill.All[i])
-	if err != nil {
+	switch {
+	case errors.Is(err, drill.ErrSwitchedOff):
+		http.Error(w, err.Error(), http.StatusConflict)
+	case err != nil:
 		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
+	default:
+		reply(w, result)
 	}
-	reply(w, result)
-}
-
-// A sample is the totals so far, over all caches and replicas.
-type sample struct {
-	L1      uint64 `json:"l1"`
-	L2      uint64 `json:"l2"`
-	Shared  uint64 `json:"shared"`
-	Absent  uint64 `json:"absent"`
-	Loader  uint64 `json:"loader"`
-	Reads   uint64 `json:"reads"`
-	Queries uint64 `json:"queries"`
-	Plain   uint64 `json:"plain"` // queries of the cache-aside fleet, which only drills use
-	RedisUp bool   `json:"redisUp"`
-}
-
-func (s *server) sample() sample {
-	total := sample{RedisUp: true}
-	total.Queries, total.Plain = s.rig.Queries()
-	for _, cache := range s.caches {
-		stats := cache.Stats()
-		r := stats.Reads
-		total.L1 += r.L1
-		total.L2 += r.L2
-		total.Shared += r.Coalesced + r.Stale
-		total.Absent += r.Absent + r.Rejected
-		total.Loader += r.Loaded + r.Missed + r.Failed
-		total.Reads += r.Total()
-		total.RedisUp = total.RedisUp && stats.Store.FeedUp
-	}
-	return total
 }
 
 func reply[V any](w http.ResponseWriter, value V) {

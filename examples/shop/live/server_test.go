@@ -3,11 +3,13 @@ package live_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/redis/go-redis/v9/logging"
@@ -23,24 +25,39 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func TestServe(t *testing.T) {
-	rig, err := drill.Start(t.Context(), "", slog.New(slog.DiscardHandler))
+func must(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer rig.Close()
+}
+
+// serve starts a shop on the Redis at redisURL, or on an embedded one.
+func serve(t *testing.T, redisURL string) (addr string, stop func()) {
+	t.Helper()
+	rig, err := drill.Start(t.Context(), redisURL, slog.New(slog.DiscardHandler))
+	must(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	ctx, stop := context.WithCancel(t.Context())
-	defer stop()
+	must(t, err)
+	ctx, cancel := context.WithCancel(context.Background())
 	served := make(chan error, 1)
 	go func() { served <- live.Serve(ctx, listener, rig) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		if err := errors.Join(<-served, rig.Close()); err != nil {
+			t.Errorf("stopping the shop: %v", err)
+		}
+	})
+	t.Cleanup(stop)
+	return listener.Addr().String(), stop
+}
 
+func TestServe(t *testing.T) {
+	t.Parallel()
+	addr, stop := serve(t, "")
 	ask := func(request, host, site string) (int, string) {
 		method, path, _ := strings.Cut(request, " ")
-		r, _ := http.NewRequest(method, "http://"+listener.Addr().String()+path, nil)
+		r, _ := http.NewRequest(method, "http://"+addr+path, nil)
 		r.Host, r.Close = host, true
 		r.Header.Set("Sec-Fetch-Site", site)
 		response, err := http.DefaultClient.Do(r)
@@ -61,6 +78,12 @@ func TestServe(t *testing.T) {
 		{"GET /metrics", "", "", 200, `layercache_redis_up{cache="catalog"} 1`},
 		{"POST /live/drills/race", "", "same-origin", 200, `"verdict":"kept"`},
 		{"POST /live/drills/race", "", "same-origin", 200, `"verdict":"kept"`},
+		{"GET /admin/1?cache=catalog&key=http://localhost/api/catalog/101", "", "", 200, "L2, the shared store"},
+		{"GET /admin", "", "", 200, "replica 1"},
+		{"POST /admin/8?format=json&action=disable&cache=shop", "", "", 200, `"instance":"replica 8"`},
+		{"POST /live/drills/race", "", "", 409, `cache "shop" of replica 8 is switched off`},
+		{"POST /admin/8?format=json&action=enable&cache=shop", "", "", 200, "this instance only"},
+		{"GET /admin/1", "shop.example", "", 403, "only as localhost"},
 		{"POST /live/drills/fire", "", "", 404, "no such drill"},
 		{"POST /live/drills/race", "", "cross-site", 403, "cross-origin"},
 		{"GET /", "shop.example", "", 403, "only as localhost"},
@@ -70,14 +93,17 @@ func TestServe(t *testing.T) {
 		}
 	}
 
-	var sample struct {
+	type totals struct {
 		L1, L2, Shared, Absent, Loader, Reads, Queries int
 		RedisUp                                        bool
 	}
+	var sample totals
 	resample := func() {
-		if _, body := ask("GET /live/sample", "", ""); json.Unmarshal([]byte(body), &sample) != nil {
-			t.Fatalf("the sample is %q", body)
+		var samples []totals
+		if _, body := ask("GET /live/samples", "", ""); json.Unmarshal([]byte(body), &samples) != nil || len(samples) == 0 {
+			t.Fatalf("the samples are %q", body)
 		}
+		sample = samples[len(samples)-1]
 	}
 	resample()
 	if s := sample; s.Queries == 0 || s.L1 == 0 || s.L1+s.L2+s.Shared+s.Absent+s.Loader != s.Reads {
@@ -91,7 +117,4 @@ func TestServe(t *testing.T) {
 		return !sample.RedisUp
 	})
 	stop()
-	if err := <-served; err != nil {
-		t.Errorf("Serve: %v", err)
-	}
 }

@@ -16,29 +16,51 @@ const (
 	thinkTime = 40 * time.Millisecond
 )
 
-// visit browses the shop until ctx ends.
-func visit(ctx context.Context, api http.HandlerFunc) {
-	random := rand.New(rand.NewPCG(rand.Uint64(), rand.Uint64()))
-	popular := rand.NewZipf(random, 1.6, 1, 999) // shops above 1000 are the drills'
+// A visitor makes up requests to the shop's API.
+type visitor struct {
+	random  *rand.Rand
+	popular *rand.Zipf
+	own     int64 // the only shop that visitors write, so that they undo no change of the user's
+}
+
+const ownName = "Renamed by the demo's traffic"
+
+func newVisitor(seed uint64, own int64) visitor {
+	random := rand.New(rand.NewPCG(seed, seed))
+	return visitor{random, rand.NewZipf(random, 1.6, 1, 999), own}
+}
+
+func (v visitor) next() (method, path, body string) {
+	switch n := v.random.IntN(1000); {
+	case n < 2:
+		return http.MethodPut, shopPath(v.own), fmt.Sprintf(`{"name": "%s, %d"}`, ownName, v.random.IntN(1000))
+	case n < 50:
+		path = shopPath(1<<50 + v.random.Int64N(1<<50))
+	case n < 150:
+		path = "/api/categories"
+	case n < 250:
+		path = "/api/dictionaries/" + []string{"payment", "delivery"}[n%2]
+	case n < 350:
+		path = fmt.Sprintf("/api/catalog/%d", 101+n%8)
+	case n < 400:
+		path = shopPath(v.own)
+	default:
+		path = shopPath(1 + int64(v.popular.Uint64()))
+	}
+	return http.MethodGet, path, ""
+}
+
+func shopPath(id int64) string { return fmt.Sprintf("/api/shops/%d", id) }
+
+// browse makes requests until ctx ends.
+func (v visitor) browse(ctx context.Context, api http.HandlerFunc) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(rand.N(2 * thinkTime)):
 		}
-		method, path, body := http.MethodGet, fmt.Sprintf("/api/shops/%d", 1+popular.Uint64()), ""
-		switch n := random.IntN(1000); {
-		case n < 2:
-			method, body = http.MethodPut, fmt.Sprintf(`{"name": "Renamed %d"}`, random.IntN(1000))
-		case n < 50:
-			path = fmt.Sprintf("/api/shops/%d", -random.Int64())
-		case n < 150:
-			path = "/api/categories"
-		case n < 250:
-			path = "/api/dictionaries/" + []string{"payment", "delivery"}[n%2]
-		case n < 350:
-			path = fmt.Sprintf("/api/catalog/%d", 101+n%8)
-		}
+		method, path, body := v.next()
 		api(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(body)))
 	}
 }
