@@ -3,8 +3,11 @@ package integration
 import (
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -88,21 +91,48 @@ func serveZip(t *testing.T, repo string) (folder string) {
 	return folder
 }
 
-func TestANewUserFollowsTheREADME(t *testing.T) {
-	repo := t.TempDir()
+// checkOut returns a clone of the last commit, the README, and its ways to install.
+func checkOut(t *testing.T) (repo, readme string, steps []string) {
+	repo = t.TempDir()
 	shell(t, "..", `git clone -q . "$REPO"`, "REPO="+repo) // modzip cannot read a git worktree
-	readme, err := os.ReadFile("../README.md")
-	orFail(t, err)
-	_, install, _ := strings.Cut(string(readme), "## Install")
-	steps := blocks(install, "sh")
+	readme = shell(t, "..", "cat README.md")
+	_, install, _ := strings.Cut(readme, "## Install")
+	return repo, readme, blocks(install, "sh")
+}
 
+// newApp returns the folder of a user's new module.
+func newApp(t *testing.T, source string) string {
+	app := filepath.Join(t.TempDir(), "app")
+	orFail(t, os.Mkdir(app, 0o755))
+	orFail(t, os.WriteFile(filepath.Join(app, "main.go"), []byte(source), 0o644))
+	shell(t, app, "go mod init example.com/app")
+	return app
+}
+
+func TestANewUserInstallsEachContribModule(t *testing.T) {
+	repo, _, steps := checkOut(t)
+	manual := blocks(shell(t, "..", "cat docs/*.md"), "sh")
+	for file := range strings.FieldsSeq(shell(t, "..", "git ls-files 'contrib/*go.mod'")) {
+		name := "example.com/layercache/" + path.Dir(file)
+		t.Run(path.Dir(file), func(t *testing.T) {
+			at := slices.IndexFunc(manual, func(block string) bool { return strings.Contains(block, "-replace "+name+"=") })
+			if at < 0 {
+				t.Fatal("the manual has no steps to install it")
+			}
+			app := newApp(t, "package main\nfunc main() {}\n")
+			shell(t, app, steps[0], "REPO=file://"+repo)
+			orFail(t, os.WriteFile(filepath.Join(app, "use.go"), []byte("package main\nimport _ "+strconv.Quote(name)), 0o644))
+			shell(t, app, manual[at]+"go run .")
+		})
+	}
+}
+
+func TestANewUserFollowsTheREADME(t *testing.T) {
+	repo, readme, steps := checkOut(t)
 	for i, from := range []string{"git", "zip"} {
 		t.Run(from, func(t *testing.T) {
-			app := filepath.Join(t.TempDir(), "app")
-			orFail(t, os.Mkdir(app, 0o755))
-			source := strings.Replace(program, "EXAMPLE", blocks(string(readme), "go")[0], 1)
-			orFail(t, os.WriteFile(filepath.Join(app, "main.go"), []byte(source), 0o644))
-			shell(t, app, "go mod init example.com/app\n"+steps[i], "REPO=file://"+repo, "PROXY="+serveZip(t, repo))
+			app := newApp(t, strings.Replace(program, "EXAMPLE", blocks(readme, "go")[0], 1))
+			shell(t, app, steps[i], "REPO=file://"+repo, "PROXY="+serveZip(t, repo))
 
 			if out := shell(t, app, "go run . "+redistest.Start(t).Addr()); out != "{Bakery} <nil>\n<nil>\n" {
 				t.Errorf("the example printed %q", out)
