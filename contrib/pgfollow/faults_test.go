@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
 
 	"example.com/layercache/contrib/pgfollow"
 	"example.com/layercache/internal/redistest"
@@ -34,6 +35,17 @@ func wantPrecise(replicas ...*replica) {
 		r.awaitGone(ann)
 		r.wantKept(bob)
 	}
+}
+
+// It comes first since it waits out Start's 10 s, while the others run.
+func TestAFailureAfterStartHasStoppedWaitingIsRetried(t *testing.T) {
+	r := newRig(t, usersSchema+"CREATE TABLE others (id int)").replica()
+	long := r.begin("INSERT INTO others VALUES (1)")
+	r.follow("users")
+	r.await("SELECT count(pg_terminate_backend(active_pid, 10000)) = 1 FROM pg_replication_slots")
+	must(t, long.Commit(t.Context()))
+	r.catchUp()
+	wantPrecise(r)
 }
 
 func TestANewSlotInvalidatesWhatWasCachedBefore(t *testing.T) {
@@ -169,14 +181,50 @@ func TestEachStoreHasItsOwnSlot(t *testing.T) {
 	rig.await("SELECT count(*) = 2 FROM pg_replication_slots")
 }
 
+// Were they to share a slot's name, each holder would take the other's note for that of a copied Redis.
+func TestDatabasesOfOneNameOnTwoServersKeepApart(t *testing.T) {
+	first := newRig(t, usersSchema)
+	second := newRig(struct{ testing.TB }{t}, usersSchema) // the test is parallel already
+	second.redis = first.redis
+	first.replica().follow("users")
+	second.replica().follow("users")
+	const name = "SELECT slot_name FROM pg_replication_slots"
+	if got := first.ask(name); got == second.ask(name) {
+		t.Errorf("both have the slot %s", got)
+	}
+}
+
+// copyRedis returns a client of a new server that has the data of the rig's.
+func (r *rig) copyRedis() *redis.Client {
+	host, port, _ := net.SplitHostPort(r.redis.Addr())
+	client, ctx := redistest.StartReal(r.tb, "--replicaof", host, port).Client(r.tb), r.tb.Context()
+	redistest.Await(r.tb, "the copy", func() bool { return strings.Contains(client.Info(ctx).Val(), "master_link_status:up") })
+	must(r.tb, client.Do(ctx, "REPLICAOF", "NO", "ONE").Err())
+	return client
+}
+
+func TestCopiesOfRedisThatTakeTurnsMissNothing(t *testing.T) {
+	rig := newRig(t, usersSchema)
+	original := rig.replica().follow("users")
+	original.warm(ann)
+	client := rig.copyRedis()
+	must(t, original.Close())
+	rig.await("SELECT NOT active FROM pg_replication_slots")
+
+	copied := rig.replicaOn(client, "").follow("users")
+	rig.exec(renameAnn)
+	copied.catchUp()
+	must(t, copied.Close())
+	rig.await("SELECT NOT bool_or(active) FROM pg_replication_slots")
+
+	original.follow("users").catchUp()
+	original.wantGone(ann)
+}
+
 func TestACopyOfRedisGetsItsOwnSlot(t *testing.T) {
 	rig := newRig(t, usersSchema)
 	original := rig.replica().follow("users")
-	host, port, _ := net.SplitHostPort(rig.redis.Addr())
-	client := redistest.StartReal(t, "--replicaof", host, port).Client(t)
-	redistest.Await(t, "the copy", func() bool { return strings.Contains(client.Info(t.Context()).Val(), "master_link_status:up") })
-	must(t, client.Do(t.Context(), "REPLICAOF", "NO", "ONE").Err())
-	copied := rig.replicaOn(client, "").follow("users")
+	copied := rig.replicaOn(rig.copyRedis(), "").follow("users")
 	rig.await("SELECT count(*) = 2 FROM pg_replication_slots")
 	copied.catchUp()
 	wantPrecise(original, copied)

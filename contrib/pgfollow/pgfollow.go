@@ -93,6 +93,7 @@ type Follower struct {
 	opts     Options
 	pool     *pgxpool.Pool
 	database string
+	system   string // the id that the server has from initdb, and shares with its standbys
 	store    *store
 
 	stop   context.CancelFunc
@@ -123,8 +124,10 @@ func Start(opts Options) (*Follower, error) {
 	}
 	ctx, stop := context.WithCancel(context.Background())
 	f.stop, f.closed = stop, sync.OnceValue(f.close)
-	started := make(chan error, 1)
-	go f.run(ctx, started)
+	// It has no buffer, so that run can tell whether Start is still there to return an error.
+	started, returned := make(chan error), make(chan struct{})
+	defer close(returned)
+	go f.run(ctx, started, returned)
 	select {
 	case err = <-started:
 	case <-time.After(patience):
@@ -156,7 +159,7 @@ func open(opts Options) (*Follower, error) {
 		return nil, err
 	}
 	if err = f.preflight(); err == nil {
-		f.store, err = openStore(opts, f.database)
+		f.store, err = openStore(opts, f.system+"/"+f.database)
 	}
 	if err != nil {
 		f.pool.Close()

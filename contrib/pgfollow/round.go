@@ -10,8 +10,8 @@ import (
 )
 
 // run makes a round twice a second until ctx ends. It tells started once a replica
-// is following, or why none can.
-func (f *Follower) run(ctx context.Context, started chan<- error) {
+// is following, or why none can. If Start has returned by then, it carries on whatever the cause.
+func (f *Follower) run(ctx context.Context, started chan<- error, returned <-chan struct{}) {
 	defer close(f.done)
 	defer f.release()
 	ticker := time.NewTicker(roundEvery)
@@ -25,8 +25,11 @@ func (f *Follower) run(ctx context.Context, started chan<- error) {
 		storeDown := errors.Is(err, layered.ErrUnavailable)
 		switch {
 		case started != nil && err != nil && !storeDown:
-			started <- err
-			return
+			select {
+			case started <- err:
+				return
+			case <-returned:
+			}
 		case started != nil && (followed || storeDown):
 			close(started)
 			started = nil

@@ -104,10 +104,8 @@ func (f *Follower) preflight() error {
 	}
 	if server.WALLevel != "logical" {
 		problems = append(problems, fmt.Errorf("wal_level is %s; run this and restart the server: ALTER SYSTEM SET wal_level = logical", server.WALLevel))
-	} else if conn, err := f.connectReplication(ctx); err != nil {
-		problems = append(problems, err)
 	} else {
-		_ = conn.Close(ctx)
+		problems = append(problems, f.identifySystem(ctx))
 	}
 	tables, err := f.readCatalog(ctx)
 	if err != nil {
@@ -120,6 +118,18 @@ func (f *Follower) preflight() error {
 		}
 	}
 	return errors.Join(problems...)
+}
+
+// identifySystem sets f.system, and so shows that the role may use replication.
+func (f *Follower) identifySystem(ctx context.Context) error {
+	conn, err := f.connectReplication(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	identity, err := pglogrepl.IdentifySystem(ctx, conn)
+	f.system = identity.SystemID
+	return err
 }
 
 func (f *Follower) connectReplication(ctx context.Context) (*pgconn.PgConn, error) {

@@ -33,6 +33,7 @@ var errStoreDown = fmt.Errorf("Redis is down: %w", layered.ErrUnavailable) //nol
 
 func newID() string { return fmt.Sprintf("%016x", rand.Uint64()) }
 
+// openStore keeps the notes of one database apart from those of others that are followed into the same store.
 func openStore(opts Options, database string) (*store, error) {
 	s := &store{group: opts.Group, shared: opts.Group.Store() != nil, idKey: opts.Name + "/" + database, id: newID()}
 	// The notes are no member of the group, whose operator may turn its caches off or clear them.
