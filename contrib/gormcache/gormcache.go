@@ -41,7 +41,8 @@ func View(name string, tables ...string) Option {
 }
 
 // Affects declares all other tables that change when a table is written, through triggers, or when
-// a database function is called. Name none if there are none, or if a follower invalidates them.
+// a database function is called. Name the table itself too if its trigger changes other rows of it.
+// Name none if there are none, or if a follower invalidates them.
 // Otherwise a write to a table with a trigger invalidates everything.
 func Affects(name string, tables ...string) Option {
 	return func(o *options) { declare(o.affects, name, tables) }

@@ -5,57 +5,37 @@ import (
 	"database/sql"
 	"errors"
 	"runtime"
+	"time"
 
 	"gorm.io/gorm"
+
+	"example.com/layercache/contrib/gormcache/internal/sqltext"
 )
 
 var errAbandoned = errors.New("gormcache: the transaction was neither committed nor rolled back")
-
-// wrap returns conn such that the plugin sees its transactions end. GORM and its
-// users look for a PreparedStmtDB by its type, so that stays outermost.
-func (d *database) wrap(conn gorm.ConnPool) gorm.ConnPool {
-	switch conn := conn.(type) {
-	case *pool, gorm.TxCommitter:
-		return conn
-	case *gorm.PreparedStmtDB:
-		if inner := d.wrap(conn.ConnPool); inner != conn.ConnPool {
-			return &gorm.PreparedStmtDB{ConnPool: inner, Mux: conn.Mux, Stmts: conn.Stmts}
-		}
-		return conn
-	}
-	return &pool{ConnPool: conn, database: d}
-}
-
-// underneath returns the pool, connection or transaction that conn sends its statements to.
-func underneath(conn gorm.ConnPool) gorm.ConnPool {
-	switch conn := conn.(type) {
-	case *gorm.PreparedStmtDB:
-		return underneath(conn.ConnPool)
-	case *gorm.PreparedStmtTX:
-		return underneath(conn.Tx)
-	case *pool:
-		return underneath(conn.ConnPool)
-	}
-	return conn
-}
-
-// beginning returns GORM's callback that begins a statement's own transaction, made to do so through
-// the plugin where Connection or another plugin has replaced the pool.
-func (d *database) beginning(begin func(*gorm.DB)) func(*gorm.DB) {
-	return func(db *gorm.DB) {
-		conn := db.Statement.ConnPool
-		db.Statement.ConnPool = d.wrap(conn)
-		begin(db)
-		if _, begun := db.Statement.ConnPool.(gorm.TxCommitter); !begun {
-			db.Statement.ConnPool = conn
-		}
-	}
-}
 
 // A pool is a pool or a connection whose transactions are of type tx.
 type pool struct {
 	gorm.ConnPool
 	*database
+}
+
+// A managedPool is a pool that keeps the controls of its sql.DB. Other plugins look for them
+// by their methods, as dbresolver does to limit the number of connections.
+type managedPool struct {
+	*pool
+	controls
+}
+
+type controls interface {
+	SetMaxOpenConns(n int)
+	SetMaxIdleConns(n int)
+	SetConnMaxLifetime(d time.Duration)
+	SetConnMaxIdleTime(d time.Duration)
+	Stats() sql.DBStats
+	Ping() error
+	PingContext(ctx context.Context) error
+	Close() error
 }
 
 func (p *pool) GetDBConn() (*sql.DB, error) { return sqlDB(p.ConnPool) }
@@ -65,7 +45,7 @@ func sqlDB(conn gorm.ConnPool) (*sql.DB, error) {
 }
 
 func (p *pool) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool, error) {
-	p.freshSchema(ctx, p.ConnPool)
+	p.freshSchema(ctx, underneath(p))
 
 	// The driver gets a context that ctx cancels only until the commit is sent. If it
 	// stopped waiting for the answer, the marks would be lifted too soon.
@@ -103,14 +83,6 @@ func (p *pool) BeginTx(ctx context.Context, opts *sql.TxOptions) (gorm.ConnPool,
 type committer interface {
 	gorm.ConnPool
 	gorm.TxCommitter
-}
-
-func canBegin(conn gorm.ConnPool) bool {
-	switch conn.(type) {
-	case gorm.TxBeginner, gorm.ConnPoolBeginner:
-		return true
-	}
-	return false
 }
 
 func begin(ctx context.Context, conn gorm.ConnPool, opts *sql.TxOptions) (committer, error) {
@@ -151,17 +123,29 @@ func (tx *tx) Commit() error {
 	if err := tx.settleToCommit(tx.began); err != nil {
 		return err
 	}
-	if tx.began.Done() == nil {
+	if tx.began.Done() == nil || tx.texts.Dialect != sqltext.Postgres {
 		return tx.end(tx.committer.Commit)
 	}
-	outcome := make(chan error, 1)
-	go func() { outcome <- tx.end(tx.committer.Commit) }()
+
+	// PostgreSQL's driver lets a caller go whose context ends before the server answers, and so does
+	// this. Once there is an answer the caller gets it, or it would take a write that stands for failed.
+	answer, lifted := make(chan error, 1), make(chan error, 1)
+	go func() {
+		lifted <- tx.end(func() error {
+			err := tx.committer.Commit()
+			answer <- err
+			return err
+		})
+	}()
 	select {
-	case err := <-outcome:
+	case err := <-lifted:
 		return err
 	case <-tx.began.Done():
+	}
+	if len(answer) == 0 {
 		return tx.began.Err()
 	}
+	return <-lifted
 }
 
 // Rollback returns nil if the plugin has rolled back already, since GORM would hide the cause behind a second error.

@@ -117,7 +117,7 @@ func (w *watcher) start(ctx context.Context, query string, args []any, returning
 	}
 
 	conn := underneath(w.ConnPool)
-	_, inTransaction := conn.(gorm.TxCommitter)
+	inTransaction := isTransaction(conn)
 	if !inTransaction {
 		t.schema = w.freshSchema(ctx, conn)
 	} else if w.hasAltered(conn) {
@@ -171,11 +171,11 @@ func sameContext(a, b context.Context) bool { return reflect.ValueOf(a).Comparab
 func (w *watcher) begin(ctx context.Context, conn gorm.ConnPool, kind sqltext.Kind) (atomic bool, err error) {
 	write := &write{conn: w.ConnPool, ctx: ctx}
 	_, held := conn.(*sql.Conn) // its user may have begun a transaction in SQL
-	switch _, inTransaction := conn.(gorm.TxCommitter); {
-	case inTransaction:
+	switch {
+	case isTransaction(conn):
 		atomic = true
 		write.tx, err = w.transactionOf(ctx, conn)
-	case kind == sqltext.Data && !held && canBegin(conn) && w.texts.Dialect != sqltext.Other:
+	case kind == sqltext.Data && !held && canBegin(w.ConnPool) && w.texts.Dialect != sqltext.Other:
 		atomic, err = true, write.beginOwn(w.database)
 	default:
 		write.beginBare(w.database)

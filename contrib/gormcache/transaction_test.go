@@ -273,6 +273,25 @@ func TestMarksEndWithTheirTransaction(t *testing.T) {
 	}
 }
 
+func TestCancelAfterCommit(t *testing.T) { testCancelAfterCommit(t, sqliteServer) }
+
+// testCancelAfterCommit ends a request while the marks of its committed write are being lifted.
+func testCancelAfterCommit(t *testing.T, s server) {
+	proxy := redistest.StartProxy(t, redistest.Start(t).Addr())
+	a := newApp(t, s, setup{store: newStore(t, proxy.Client(t), time.Hour)})
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	tx := a.db.WithContext(ctx).Begin()
+	must(t, retitle(tx))
+	lift, outcome := proxy.Hold("evalsha"), make(chan error)
+	go func() { outcome <- tx.Commit().Error }()
+	<-lift.Caught()
+	cancel()
+	lift.Release()
+	must(t, <-outcome)
+	equal(t, "committed", strings.Contains(a.actual("post1"), "new"), true)
+}
+
 func TestWritesWithinUpdate(t *testing.T) {
 	a, _ := behindProxy(t, 0)
 	a.check("post1")

@@ -20,6 +20,7 @@ func TestPostgreSQL(t *testing.T) {
 	s := startPostgres(t)
 	testDialect(t, s)
 	t.Run("functions, partitions and schemas", func(t *testing.T) { testPostgresCatalog(t, s) })
+	t.Run("cancelled after the commit", func(t *testing.T) { testCancelAfterCommit(t, s) })
 	t.Run("slow commit", func(t *testing.T) { testSlowCommit(t, s) })
 }
 
