@@ -2,6 +2,7 @@ package faulttest
 
 import (
 	"testing"
+	"time"
 
 	"example.com/layercache/internal/redistest"
 )
@@ -112,4 +113,22 @@ func TestRollbackHiddenByAnEvictedLog(t *testing.T) {
 			join(t, db, redistest.StockClient(t, server.Addr())).wantCurrent("k")
 		})
 	}
+}
+
+// None of the processes lives for as long as an instance waits for a witness.
+func TestShortJobsGetTheirCacheBackAfterARestart(t *testing.T) {
+	t.Parallel()
+	server, db := redistest.StartReal(t), newDatabase()
+	must(t, join(t, db, server.Client(t)).store.Close())
+	server.Snapshot()
+	server.Restart()
+
+	client := server.Client(t)
+	redistest.Await(t, "a job that reads from Redis", func() bool {
+		job := launch(t, db, client)
+		job.wantCurrent("k")
+		must(t, job.store.Close())
+		time.Sleep(maxLag / 8)
+		return job.Stats().Reads.L2 > 0
+	})
 }

@@ -131,7 +131,8 @@ type proof struct {
 	epoch           int64
 	head            coherence.Link
 	server, vouched string
-	absent          int64 // instances that have yet to report to a new server
+	absent          int64         // instances that have yet to report to a new server
+	waited          time.Duration // since any instance first saw that server
 	sent            clock.Instant
 	leaves          bool // it took this instance off the roster
 }
@@ -176,12 +177,12 @@ func (p *prover) ask() (proof, error) {
 	o := s.logOp(proofScript, nonce, s.view.Least(), end.epoch, p.server.question(), says.vouches, says.reports, says.stay.Microseconds())
 	o.keys = append(o.keys, s.keys.roster)
 	r, err := p.direct.do(o)
-	if replies, _ := r.reply.([]any); err != nil || len(replies) != 9 {
+	if replies, _ := r.reply.([]any); err != nil || len(replies) != 10 {
 		return proof{}, cmp.Or(err, errReply)
 	}
 	state := proof{
 		epoch: field[int64](r.reply, 0), server: field[string](r.reply, 4), vouched: field[string](r.reply, 5),
-		absent: field[int64](r.reply, 8), sent: r.sent,
+		absent: field[int64](r.reply, 8), waited: micros(field[int64](r.reply, 9)), sent: r.sent,
 	}
 	state.leaves = says.stay == 0 && (!state.onNewServer() || state.server == says.reports)
 	state.head = coherence.Link{Position: field[int64](r.reply, 1), Nonce: (&reader{rest: field[string](r.reply, 2)}).id()}

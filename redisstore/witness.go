@@ -37,7 +37,7 @@ type witness struct {
 	withholds bool          // the last proof is no ground for trust
 	changed   string        // the id of a server that has yet to be vouched for
 	changedAt clock.Instant // when this instance first saw it
-	busyAt    clock.Instant // the same, or when it last had a repair to make there
+	busyAt    clock.Instant // when the wait for it began, or this instance last had a repair to make there
 }
 
 // onNewServer reports whether the proof's server is known not to be the one last vouched for.
@@ -74,6 +74,9 @@ func (p *prover) judgeServer(state proof) bool {
 	}
 	if p.changed != state.server {
 		p.changed, p.changedAt, p.busyAt = state.server, now, now
+		if !p.witnessed { // it takes over the wait, since every process may be too short-lived to see that out
+			p.busyAt = now.Add(-state.waited)
+		}
 		p.hurry() // to report
 	} else if s.janitor.owed() > 0 {
 		p.busyAt = now

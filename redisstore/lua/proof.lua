@@ -9,7 +9,7 @@
 -- ARGV[7]  how long the sender stays on the roster, or 0 to leave it
 -- Result   {epoch, the head's position and nonce, the server's time, its id, the id last vouched
 --          for, how many instances are on the roster, whether more marks have lapsed, how
---          many instances have yet to report to this server}
+--          many instances have yet to report to this server, how long it has waited for them}
 local mostLapsed = 256
 
 -- liftLapsed lifts the marks of writers that have died, with one record for each run of one writer's.
@@ -35,15 +35,15 @@ local function main()
   if head.position < ARGV[2] + 0 then append(head, NOTHING) end
   local more, id = liftLapsed(head), serverID(ARGV[4])
 
-  local vouched, absent = call('HGET', HEAD_KEY, 'server') or '', 0
+  local vouched, absent, waited = call('HGET', HEAD_KEY, 'server') or '', 0, 0
   if vouched == '' then vouched = id end
   if id == '' or id == vouched then
     dropLapsed()
     sign(ARGV[7] + 0, 0)
   else
-    absent = callRoll(id, id == ARGV[6], ARGV[7] + 0)
+    absent, waited = callRoll(id, id == ARGV[6], ARGV[7] + 0)
     if absent == 0 and id == ARGV[5] then vouched = id end
   end
   call('HSET', HEAD_KEY, 'head', headField(head), 'server', vouched)
-  return {head.epoch, head.position, head.nonce, now, id, vouched, call('ZCARD', ROSTER_KEY) - 1, more, absent}
+  return {head.epoch, head.position, head.nonce, now, id, vouched, call('ZCARD', ROSTER_KEY) - 1, more, absent, waited}
 end

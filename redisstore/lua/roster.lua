@@ -14,16 +14,17 @@ local function dropLapsed()
   if lapsed > 0 then call('ZREMRANGEBYRANK', ROSTER_KEY, 0, lapsed - 1) end
 end
 
--- callRoll returns how many instances have yet to report to the new server id. The field
--- roll has a line, the latest deadline that the server began with, and then its id. An
--- instance reports by signing above the line, whatever the new server's clock says.
+-- callRoll returns how many instances have yet to report to the new server id, and for how
+-- long the roll has been called. The field roll has a line, which is the latest deadline that
+-- the server began with; when the call began; and the id. An instance reports by signing
+-- above the line, whatever the new server's clock says.
 local function callRoll(id, reports, stay)
   local roll = call('HGET', HEAD_KEY, 'roll') or ''
-  if sub(roll, 8) ~= id then
-    roll = bytes(tonumber(call('ZRANGE', ROSTER_KEY, -2, -2, 'WITHSCORES')[2] or 0)) .. id
+  if sub(roll, 15) ~= id then
+    roll = bytes(tonumber(call('ZRANGE', ROSTER_KEY, -2, -2, 'WITHSCORES')[2] or 0)) .. bytes(now) .. id
     call('HSET', HEAD_KEY, 'roll', roll)
   end
   if reports then sign(stay, int(roll, 1)) end
-  return call('ZCOUNT', ROSTER_KEY, '-inf', decimal(int(roll, 1)))
+  return call('ZCOUNT', ROSTER_KEY, '-inf', decimal(int(roll, 1))), math.max(now - int(roll, 8), 0)
 end
 
