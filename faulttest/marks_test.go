@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
@@ -67,4 +68,22 @@ func TestWriterDiesAfterItsMarksWereLost(t *testing.T) {
 			}
 		})
 	}
+}
+
+// far hears of the marks, and of their lifting only when the next renewal is long overdue.
+func TestSlowInstanceTakesNoWriterForDead(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, patient)
+	must(t, layered.Update(t.Context(), func(ctx context.Context) error {
+		err := p.near.Clear(ctx)
+		awaitProofs(p.far)
+		p.proxy.Hang()
+		return err
+	}))
+	p.near.warm("k")
+	time.Sleep(leaseTTL)
+	p.proxy.Heal()
+	awaitProofs(p.far)
+	awaitProofs(p.near)
+	p.near.wantCached("k")
 }

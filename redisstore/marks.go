@@ -31,12 +31,17 @@ func (j *janitor) remark(lost []coherence.Record) error {
 // mark gives no other sign. The records that result tell the other instances that it is done.
 func (j *janitor) coverAbandoned() error {
 	s := j.store
-	due := s.view.Abandoned(clock.Now(), s.timing.Lease, s.opts.MaxLag/2)
-	if len(due) == 0 {
+	abandoned := func() []coherence.Invalidation { return s.view.Abandoned(clock.Now(), s.timing.Lease, s.opts.MaxLag/2) }
+	if due := abandoned(); len(due) == 0 {
 		return nil
 	}
 	if held, err := j.claim("abandoned", new(int64), coherence.EveryVersion); err != nil || !held {
 		return err
 	}
-	return j.redo(due...)
+	// It may be this instance that is slow, and has yet to hear a renewal or a lift.
+	proofs := s.prover.begun.Load()
+	if err := s.prover.await(clock.Now().Add(s.timing.Write), func() bool { return s.prover.succeeded.Load() > proofs }); err != nil {
+		return err
+	}
+	return j.redo(abandoned()...)
 }
