@@ -13,7 +13,8 @@ import (
 )
 
 // A janitor does the writes that nobody waits for: it retries invalidations that did
-// not reach Redis, makes again those that Redis has lost, and repeats deletes on shards.
+// not reach Redis, makes again those that Redis has lost, repeats deletes on shards,
+// and frees old stamps.
 type janitor struct {
 	store *Store
 	wake  wait.Signal
@@ -21,10 +22,13 @@ type janitor struct {
 	mu      sync.Mutex
 	repairs [][]coherence.Record // each is one job; oldest first
 
-	repeated int64        // how far deletes are known to have been repeated; its goroutine's
-	gaveUp   atomic.Int64 // the clock.Instant at which a last attempt failed
-	rounds   atomic.Uint64
-	failure  atomic.Pointer[error] // of its last round
+	// Owned by its goroutine.
+	repeated  int64 // how far deletes are known to have been repeated
+	nextSweep clock.Instant
+
+	gaveUp  atomic.Int64 // the clock.Instant at which a last attempt failed
+	rounds  atomic.Uint64
+	failure atomic.Pointer[error] // of its last round
 }
 
 func (j *janitor) hurry() { j.wake.Notify() }
@@ -36,6 +40,7 @@ func (j *janitor) run() {
 		if s.log.failure() != nil {
 			continue
 		}
+		j.sweep()
 		err := cmp.Or(j.retry(), j.repair(), j.coverAbandoned(), j.repeat())
 		j.failure.Store(&err)
 		if j.rounds.Add(1); err == nil {

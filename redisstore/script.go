@@ -23,6 +23,7 @@ var (
 	writeScript  = newScript("base", "entry", "log", "write")
 	lookupScript = newScript("base", "log", "lookup")
 	proofScript  = newScript("base", "log", "server", "roster", "proof")
+	sweepScript  = newScript("base", "log", "sweep")
 	beatScript   = newScript("base", "server", "beat")
 	jobScript    = newScript("base", "job")
 )

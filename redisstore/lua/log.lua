@@ -43,9 +43,21 @@ local function headField(head)
   return bytes(head.epoch) .. bytes(head.position) .. head.nonce .. bytes(head.trimmed) .. bytes(head.used)
 end
 
--- beginEpoch starts the log afresh, which voids every entry. Marks that stand go on standing.
+-- keyTables returns the last write to each table about a cache's keys, by its field in the head.
+local function keyTables()
+  local tables, fields = {}, try('WRONGTYPE', 'HGETALL', HEAD_KEY) or {}
+  for i = 1, #fields, 2 do
+    if byte(fields[i]) >= 192 then tables[fields[i]] = fields[i + 1] end
+  end
+  return tables
+end
+
+-- beginEpoch starts the log afresh, which voids every entry. Marks that stand go on
+-- standing, and the head goes on naming the tables, so that sweep.lua finds them.
 local function beginEpoch()
+  local tables = keyTables()
   call('UNLINK', HEAD_KEY, LOG_KEY, TAGS_KEY, WAKE_KEY)
+  for field in pairs(tables) do call('HSET', HEAD_KEY, field, 0) end
   if not try('WRONGTYPE', 'ZADD', MARKS_KEY, '+inf', FLOOR) then
     call('DEL', MARKS_KEY)
     call('ZADD', MARKS_KEY, '+inf', FLOOR)
