@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"net"
+	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -355,5 +357,19 @@ func TestMetrics(t *testing.T) {
 	}
 	if len(got) != 5 || got["active"] != 1 || got["transactions_total"] != 1 || got["lag_seconds"] <= 0 || got["retained_wal_bytes"] <= 0 {
 		t.Errorf("got %v", got)
+	}
+
+	for _, file := range []string{"dashboard.json", "alerts.yml"} {
+		text, err := os.ReadFile("../../metrics/" + file)
+		must(t, err)
+		used := regexp.MustCompile(`layercache_pgfollow_(\w+)`).FindAllStringSubmatch(string(text), -1)
+		if len(used) == 0 {
+			t.Errorf("%s uses no metric of the follower", file)
+		}
+		for _, name := range used {
+			if _, ok := got[name[1]]; !ok {
+				t.Errorf("%s uses %s, which the follower does not export", file, name[0])
+			}
+		}
 	}
 }
