@@ -65,6 +65,8 @@ type lane struct {
 	bulky   int // senders whose pipeline is full of fills
 	ended   bool
 
+	leftFills bool // the last pipeline left the fills to the next
+
 	roundTrip time.Duration // about the shortest of late
 	patience  *time.Timer   // calls stopWaiting
 	waiting   bool          // patience is set
@@ -141,7 +143,7 @@ func (l *lane) rouseIfWorthIt() {
 	for _, w := range l.senders {
 		pipelines, underWay = pipelines+min(len(w.ops), 1), underWay+len(w.ops)
 	}
-	spare := min(senders-pipelines, 1+int(l.roundTrip/tripPerPipeline))
+	spare := min(senders-pipelines, l.worth())
 	if l.taking > 0 || (len(l.quick)+len(l.fills))*spare >= underWay {
 		l.rouse()
 	} else if !l.waiting {
@@ -149,6 +151,9 @@ func (l *lane) rouseIfWorthIt() {
 		l.patience.Reset(maxWait)
 	}
 }
+
+// worth returns how many pipelines at a time the server's distance is worth.
+func (l *lane) worth() int { return 1 + int(l.roundTrip/tripPerPipeline) }
 
 // stopWaiting sends the ops whose wait for a pipeline has grown too long.
 func (l *lane) stopWaiting() {
@@ -249,8 +254,11 @@ func (l *lane) take(w *sender) (ops []*op, bulky, ok bool) {
 		*queue = dropFirst(*queue, n)
 	}
 	move(&l.quick)
+	// A pipeline's replies come together. So where senders are to spare, fills are left to
+	// the next one, and a crowd of readers does not wait for them. They are left only once.
+	l.leftFills = !l.leftFills && len(w.ops) > 1 && len(l.fills) > 0 && l.worth() <= senders/2
 	// Large fills get at most half of the senders, so that reads and renewals always find one.
-	if quick := bytes; l.bulky < senders/2 {
+	if quick := bytes; !l.leftFills && l.bulky < senders/2 {
 		move(&l.fills)
 		l.bytes -= bytes - quick
 		if bulky = bytes-quick > maxPipelineBytes/2; bulky {
