@@ -131,7 +131,7 @@ func BenchmarkIdleStore(b *testing.B) {
 				defer closeCache()
 				loadAll(b, c, t)
 			}
-			time.Sleep(100 * time.Millisecond) // for the last of the work that opening began
+			time.Sleep(time.Second) // for the last of the work that opening began
 			var sent, scripted int64
 			for b.Loop() {
 				byClients, byScripts := r.monitor(b, idleTime)
