@@ -100,10 +100,11 @@ func checkOut(t *testing.T) (repo, readme string, steps []string) {
 	return repo, readme, blocks(install, "sh")
 }
 
-// newApp returns the folder of a user's new module.
-func newApp(t *testing.T, source string) string {
-	app := filepath.Join(t.TempDir(), "app")
-	orFail(t, os.Mkdir(app, 0o755))
+// newApp returns the folder of a user's new module, in the folder home, which lasts as long as t.
+func newApp(t *testing.T, home, source string) string {
+	app := filepath.Join(home, "app")
+	orFail(t, os.MkdirAll(app, 0o755))
+	t.Cleanup(func() { orFail(t, os.RemoveAll(home)) })
 	orFail(t, os.WriteFile(filepath.Join(app, "main.go"), []byte(source), 0o644))
 	shell(t, app, "go mod init example.com/app")
 	return app
@@ -111,6 +112,7 @@ func newApp(t *testing.T, source string) string {
 
 func TestANewUserInstallsEachContribModule(t *testing.T) {
 	repo, _, steps := checkOut(t)
+	home := t.TempDir() // the same for each, so that Go compiles the library once
 	manual := blocks(shell(t, "..", "cat docs/*.md"), "sh")
 	for file := range strings.FieldsSeq(shell(t, "..", "git ls-files 'contrib/*go.mod'")) {
 		name := "example.com/layercache/" + path.Dir(file)
@@ -119,7 +121,7 @@ func TestANewUserInstallsEachContribModule(t *testing.T) {
 			if at < 0 {
 				t.Fatal("the manual has no steps to install it")
 			}
-			app := newApp(t, "package main\nfunc main() {}\n")
+			app := newApp(t, home, "package main\nfunc main() {}\n")
 			shell(t, app, steps[0], "REPO=file://"+repo)
 			orFail(t, os.WriteFile(filepath.Join(app, "use.go"), []byte("package main\nimport _ "+strconv.Quote(name)), 0o644))
 			shell(t, app, manual[at]+"go run .")
@@ -131,7 +133,7 @@ func TestANewUserFollowsTheREADME(t *testing.T) {
 	repo, readme, steps := checkOut(t)
 	for i, from := range []string{"git", "zip"} {
 		t.Run(from, func(t *testing.T) {
-			app := newApp(t, strings.Replace(program, "EXAMPLE", blocks(readme, "go")[0], 1))
+			app := newApp(t, t.TempDir(), strings.Replace(program, "EXAMPLE", blocks(readme, "go")[0], 1))
 			shell(t, app, steps[i], "REPO=file://"+repo, "PROXY="+serveZip(t, repo))
 
 			if out := shell(t, app, "go run . "+redistest.Start(t).Addr()); out != "{Bakery} <nil>\n<nil>\n" {
