@@ -36,16 +36,24 @@ func runChild(addr string) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	cache, err := layered.New(layered.Options[string, string]{
+	var cache *layered.Cache[string, string]
+	awaitProof := func() {
+		for s := cache.Stats().Store; !s.Up || !s.FeedUp || s.Behind > maxLag/2; s = cache.Stats().Store {
+			time.Sleep(time.Millisecond)
+		}
+	}
+	cache, err = layered.New(layered.Options[string, string]{
 		Name: cacheName, Store: store, TTL: time.Hour,
-		Load: func(context.Context, string) (string, error) { return ask("loading"), nil },
+		Load: func(context.Context, string) (string, error) {
+			// A pause can fail the proof that was under way, and the fill would then not reach the fence.
+			defer awaitProof()
+			return ask("loading"), nil
+		},
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for !cache.Stats().Store.Up || !cache.Stats().Store.FeedUp {
-		time.Sleep(time.Millisecond)
-	}
+	awaitProof()
 	for answer := "ready"; err == nil; {
 		switch ask(answer) {
 		case "get":
