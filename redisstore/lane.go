@@ -256,7 +256,8 @@ func (l *lane) take(w *sender) (ops []*op, bulky, ok bool) {
 	move(&l.quick)
 	// A pipeline's replies come together. So where senders are to spare, fills are left to
 	// the next one, and a crowd of readers does not wait for them. They are left only once.
-	l.leftFills = !l.leftFills && len(w.ops) > 1 && len(l.fills) > 0 && l.worth() <= senders/2
+	// Shards' pipelines are too short to gain by it.
+	l.leftFills = !l.leftFills && len(w.ops) > 1 && len(l.fills) > 0 && l.worth() <= senders/2 && !l.store.sharded.Load()
 	// Large fills get at most half of the senders, so that reads and renewals always find one.
 	if quick := bytes; !l.leftFills && l.bulky < senders/2 {
 		move(&l.fills)
