@@ -1,6 +1,8 @@
 package layered
 
 import (
+	"slices"
+
 	"example.com/layercache/internal/clock"
 	"example.com/layercache/internal/coherence"
 	"example.com/layercache/internal/values"
@@ -48,9 +50,20 @@ func (e *entry[V]) cells() coherence.Cells {
 	return *e.tags
 }
 
+// setCells gives e its tags. A few are kept beside their slice's header, so that a hit
+// finds both in one line of the processor's cache.
 func (e *entry[V]) setCells(cells coherence.Cells) {
-	if len(cells) > 0 {
+	const few = 5
+	switch {
+	case len(cells) > few:
 		e.tags = new(cells)
+	case len(cells) > 0:
+		line := new(struct {
+			cells coherence.Cells
+			room  [few]*coherence.Cell
+		})
+		line.cells = slices.Clip(append(line.room[:0], cells...))
+		e.tags = &line.cells
 	}
 }
 
