@@ -50,11 +50,13 @@ func TestSoak(t *testing.T) {
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	var workers sync.WaitGroup
+	var heap heapGauge
 	defer workers.Wait()
 	defer stop()
 	for w := range soakWorkers {
-		workers.Go(func() { soakWork(ctx, fleet[w%soakInstances], rand.New(rand.NewPCG(*seedFlag, uint64(w)))) })
+		workers.Go(func() { soakWork(ctx, fleet[w%soakInstances], &heap, rand.New(rand.NewPCG(*seedFlag, uint64(w)))) })
 	}
+	workers.Go(func() { heap.watch(ctx) })
 
 	var samples []sample
 	rng := rand.New(rand.NewPCG(*seedFlag, *seedFlag))
@@ -68,6 +70,11 @@ func TestSoak(t *testing.T) {
 	stop()
 	workers.Wait()
 
+	const bound = soakInstances*soakLocalBytes*13/10 + soakConstant
+	t.Logf("%d faults; the heap peaked at %d MiB of %d allowed", len(samples)/2, heap.peak>>20, bound>>20)
+	if heap.peak > bound {
+		t.Error("the heap outgrew its bound")
+	}
 	checkSamples(t, samples)
 	for _, in := range fleet {
 		in.awaitUp()
@@ -93,10 +100,11 @@ func soakOptions(c *config) {
 	c.cache.Load = func(_ context.Context, key string) (string, error) { return soakValue(key), nil }
 }
 
-func soakWork(ctx context.Context, in *instance, rng *rand.Rand) {
+func soakWork(ctx context.Context, in *instance, heap *heapGauge, rng *rand.Rand) {
 	// Half of the traffic goes to keys that fit in L1.
 	pick := func() string { return strconv.Itoa(rng.IntN(soakKeys / (1 + 19*rng.IntN(2)))) }
 	for ctx.Err() == nil {
+		heap.awaitReading()
 		var err error
 		switch key := pick(); rng.IntN(200) {
 		case 0, 1:
@@ -121,18 +129,42 @@ func soakWork(ctx context.Context, in *instance, rng *rand.Rand) {
 	}
 }
 
-func takeSample(server *redistest.Server, fleet []*instance) sample {
+// A heapGauge finds the peak of the live heap. The collector takes all that is allocated while
+// it runs for live, so no call may begin during a reading. Those under way go on, and count.
+type heapGauge struct {
+	reading sync.RWMutex
+	peak    uint64
+}
+
+func (g *heapGauge) awaitReading() {
+	g.reading.RLock()
+	defer g.reading.RUnlock()
+}
+
+func (g *heapGauge) watch(ctx context.Context) {
+	for ; ctx.Err() == nil; time.Sleep(time.Second / 2) {
+		g.reading.Lock()
+		g.peak = max(g.peak, liveHeap())
+		g.reading.Unlock()
+	}
+}
+
+func liveHeap() uint64 {
 	runtime.GC()
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
-	s := sample{"heap": int64(memory.HeapAlloc), "goroutines": int64(runtime.NumGoroutine()), "Redis keys": server.Do("DBSIZE").(int64)}
+	return memory.HeapAlloc
+}
+
+func takeSample(server *redistest.Server, fleet []*instance) sample {
+	s := sample{"goroutines": int64(runtime.NumGoroutine()), "Redis keys": server.Do("DBSIZE").(int64)}
 	for _, in := range fleet {
 		s["key locks"] += int64(in.Stats().Local.KeyLocks)
 	}
 	return s
 }
 
-// checkSamples wants the heap and Redis within their bounds, and the rest to
+// checkSamples wants Redis within its bound, and the rest to
 // level off: to peak no higher in the second half than in the first, give or take.
 func checkSamples(t *testing.T, samples []sample) {
 	peak := func(samples []sample, what string) (most int64) {
@@ -140,12 +172,6 @@ func checkSamples(t *testing.T, samples []sample) {
 			most = max(most, s[what])
 		}
 		return most
-	}
-	const bound = soakInstances*soakLocalBytes*13/10 + soakConstant
-	heap := peak(samples, "heap")
-	t.Logf("%d faults; the heap peaked at %d MiB of %d allowed", len(samples)/2, heap>>20, bound>>20)
-	if heap > bound {
-		t.Error("the heap outgrew its bound")
 	}
 	// Below this bound, the count follows the machine's speed.
 	keys := peak(samples, "Redis keys")
