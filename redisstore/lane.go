@@ -29,7 +29,7 @@ const (
 	maxPipelineOps   = 1024
 	maxPipelineBytes = 512 << 10
 
-	// Past these, ops are refused rather than queued.
+	// Past these, ops are refused rather than queued. The first is for each lane; the lanes split the second.
 	maxQueuedOps   = 1 << 17
 	maxQueuedBytes = 256 << 20
 )
@@ -56,9 +56,9 @@ type lane struct {
 	master atomic.Pointer[redis.Client]
 
 	mu      sync.Mutex
-	quick   []*op // all but fills
-	fills   []*op // which nobody waits for, and which can be large
+	fills   []*op // that store a value: nobody waits for them, and they can be large
 	bytes   int   // of fills
+	quick   []*op // all other ops
 	senders []*sender
 	idle    []*sender
 	taking  int // senders that are awake, and will look at the queues before they send or sleep
@@ -101,6 +101,7 @@ func (l *lane) failure() error {
 // submit queues ops, or fails them at once.
 func (l *lane) submit(ops ...*op) {
 	_, asks := ops[0].handler.(*ask)
+	var noRoom []*op
 	l.mu.Lock()
 	err := l.failure()
 	switch {
@@ -108,11 +109,16 @@ func (l *lane) submit(ops ...*op) {
 		err = errClosed
 	case asks && l.repairing.Load():
 		err = errRepairing
-	case len(l.quick)+len(l.fills) >= maxQueuedOps, ops[0].script == fillScript && ops[0].bytes > 0 && l.bytes >= maxQueuedBytes:
+	case len(l.quick)+len(l.fills) >= maxQueuedOps:
 		err = errQueueFull
 	case err == nil:
+		full := l.bytes >= maxQueuedBytes/l.store.shards.count()
 		for _, o := range ops {
-			l.enqueue(o)
+			if full && o.storesValue() {
+				noRoom = append(noRoom, o)
+			} else {
+				l.enqueue(o)
+			}
 		}
 		l.rouseIfWorthIt()
 	}
@@ -120,10 +126,11 @@ func (l *lane) submit(ops ...*op) {
 	if err != nil {
 		failAll(ops, err)
 	}
+	failAll(noRoom, errQueueFull)
 }
 
 func (l *lane) enqueue(o *op) {
-	if o.script == fillScript {
+	if o.storesValue() {
 		l.fills, l.bytes = append(l.fills, o), l.bytes+o.bytes
 	} else {
 		l.quick = append(l.quick, o)

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"example.com/layercache/internal/clock"
+	"example.com/layercache/internal/tier"
 )
 
 // An op is one thing to ask of Redis. It is one of:
@@ -30,6 +31,8 @@ type op struct {
 	settled atomic.Bool // by its reply or its deadline, whichever is first
 	result  result      // the sender's, until it has settled the op
 }
+
+func (o *op) storesValue() bool { return o.fill != nil && o.fill.ending == tier.Store }
 
 // A result is Redis's answer to an op.
 type result struct {

@@ -63,6 +63,14 @@ func (sh *shards) lane(key string) *lane {
 	return sh.store.log
 }
 
+// count returns how many lanes take ops about entries.
+func (sh *shards) count() int {
+	if r := sh.known(); r != nil {
+		return 1 + len(r.others)
+	}
+	return 1
+}
+
 // submit sends ops about entries.
 func (sh *shards) submit(ops ...*op) {
 	if sh.known() == nil || len(ops) == 1 {
