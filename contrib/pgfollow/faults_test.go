@@ -183,6 +183,27 @@ func TestEachStoreHasItsOwnSlot(t *testing.T) {
 	rig.await("SELECT count(*) = 2 FROM pg_replication_slots")
 }
 
+func TestAnUnreadSlotIsDroppedAndItsOwnerMissesNothing(t *testing.T) {
+	const wait = 3 * time.Second
+	pgfollow.AbandonAfter(t, wait)
+	rig := newRig(struct{ testing.TB }{t}, usersSchema) // not in parallel
+	stays := rig.replicaOn(rig.redis.Client(t), "shop").follow("users")
+	leaves := rig.replicaOn(rig.redis.Client(t), "billing").follow("users")
+	leaves.warm(ann)
+	left := time.Now()
+	must(t, leaves.Close())
+	rig.exec(renameAnn)
+	rig.await("SELECT count(*) = 1 FROM pg_replication_slots")
+	if unread := time.Since(left); unread < wait {
+		t.Errorf("the slot was dropped after %v", unread)
+	}
+
+	leaves.follow("users").catchUp()
+	leaves.wantGone(ann)
+	stays.catchUp()
+	wantPrecise(stays, leaves)
+}
+
 // Were they to share a slot's name, each holder would take the other's note for that of a copied Redis.
 func TestDatabasesOfOneNameOnTwoServersKeepApart(t *testing.T) {
 	first := newRig(t, usersSchema)

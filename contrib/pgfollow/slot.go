@@ -18,7 +18,7 @@ const idPattern = "[0-9a-f]{16}"
 var idSyntax = regexp.MustCompile("^" + idPattern + "$")
 
 // abandonedAfter is how long another store's slot may go unread before it is dropped.
-const abandonedAfter = 10 * time.Minute
+var abandonedAfter = 10 * time.Minute
 
 // maxStrangerRounds is how long a holder may leave no note in the store. It is longer than
 // holderTimeout, so a holder that froze before it could has lost the slot by then.
