@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -65,7 +66,7 @@ type lane struct {
 	bulky   int // senders whose pipeline is full of fills
 	ended   bool
 
-	leftFills bool // the last pipeline left the fills to the next
+	left bool // the last pipeline left fills or writes to the next
 
 	roundTrip time.Duration // about the shortest of late
 	patience  *time.Timer   // calls stopWaiting
@@ -261,12 +262,9 @@ func (l *lane) take(w *sender) (ops []*op, bulky, ok bool) {
 		*queue = dropFirst(*queue, n)
 	}
 	move(&l.quick)
-	// A pipeline's replies come together. So where senders are to spare, fills are left to
-	// the next one, and a crowd of readers does not wait for them. They are left only once.
-	// Shards' pipelines are too short to gain by it.
-	l.leftFills = !l.leftFills && len(w.ops) > 1 && len(l.fills) > 0 && l.worth() <= senders/2 && !l.store.sharded.Load()
+	l.left = !l.left && l.leaveSlowOps(w)
 	// Large fills get at most half of the senders, so that reads and renewals always find one.
-	if quick := bytes; !l.leftFills && l.bulky < senders/2 {
+	if quick := bytes; !l.left && l.bulky < senders/2 {
 		move(&l.fills)
 		l.bytes -= bytes - quick
 		if bulky = bytes-quick > maxPipelineBytes/2; bulky {
@@ -285,6 +283,26 @@ func (l *lane) take(w *sender) (ops []*op, bulky, ok bool) {
 		_, ok = <-w.wake
 	}
 	return ops, bulky, ok
+}
+
+// leaveSlowOps reports whether w's pipeline leaves fills and writes to the next, and if so gives
+// its writes back. A pipeline's replies come together, so where senders are to spare, this keeps
+// a crowd of readers from waiting for them. Shards' pipelines are too short to gain by it.
+func (l *lane) leaveSlowOps(w *sender) bool {
+	if len(w.ops) < 2 || l.worth() > senders/2 || l.store.sharded.Load() {
+		return false
+	}
+	writes := make([]*op, 0, recordKeys)
+	for _, o := range w.ops {
+		if o.isWrite() {
+			writes = append(writes, o)
+		}
+	}
+	if len(w.ops)-len(writes) < 2 || len(writes)+len(l.fills) == 0 {
+		return false
+	}
+	w.ops, l.quick = slices.DeleteFunc(w.ops, (*op).isWrite), slices.Insert(l.quick, 0, writes...)
+	return true
 }
 
 // dropFirst removes n ops from the front of queue, reusing its memory if that empties it.

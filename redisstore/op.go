@@ -32,6 +32,7 @@ type op struct {
 	result  result      // the sender's, until it has settled the op
 }
 
+func (o *op) isWrite() bool     { return o.write != nil }
 func (o *op) storesValue() bool { return o.fill != nil && o.fill.ending == tier.Store }
 
 // A result is Redis's answer to an op.

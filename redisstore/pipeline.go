@@ -53,7 +53,7 @@ func (s *Store) group(ops []*op) []call {
 	reads := 0
 	lastWrite := -1
 	for i, o := range ops {
-		if o.write != nil {
+		if o.isWrite() {
 			if lastWrite < 0 || !calls[lastWrite].write.absorb(o.write) {
 				own := *o.write
 				own.Keys, own.Tags = slices.Clip(own.Keys), slices.Clip(own.Tags)
