@@ -134,19 +134,27 @@ func TestDoubleDeleteOutlivesItsWriter(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"Delete", "InvalidateTags", "Clear"} {
 		t.Run(name, func(t *testing.T) {
-			f, replica := newFleet(t), newDatabase("k", "lagging")
-			opts := options{Load: replica.load, Tags: tagByKey, DoubleDelete: time.Second, StaleWhileRevalidate: time.Hour}
-			writer, running := f.pair(opts)
-			must(t, writes[name](t.Context(), writer))
-			over := time.Now().Add(opts.DoubleDelete)
-			must(t, writer.Close())
+			f := newFleet(t)
+			var running, started *cache
+			// The replica must catch up within the window, so a stalled machine gets a longer one.
+			for window, inTime := time.Second, false; !inTime; window *= 2 {
+				replica := newDatabase("k", "lagging")
+				opts := options{Load: replica.load, Tags: tagByKey, DoubleDelete: window, StaleWhileRevalidate: time.Hour}
+				writer := open(f, opts)
+				running = open(f, opts)
+				began := time.Now()
+				must(t, writes[name](t.Context(), writer))
+				over := time.Now().Add(window)
+				must(t, writer.Close())
 
-			eventually(t, "the message", func() bool { return running.Stats().Invalidations.Received > 0 })
-			started := open(f, opts)
-			wantGet(t, started, "k", "lagging")
-			wantGet(t, running, "k", "lagging")
-			replica.set("k", "caught up")
-			time.Sleep(time.Until(over) + 300*time.Millisecond)
+				eventually(t, "the message", func() bool { return running.Stats().Invalidations.Received > 0 })
+				started = open(f, opts)
+				wantGet(t, started, "k", "lagging")
+				wantGet(t, running, "k", "lagging")
+				replica.set("k", "caught up")
+				inTime = time.Since(began) < window
+				time.Sleep(time.Until(over) + 300*time.Millisecond)
+			}
 			wantGet(t, running, "k", "caught up")
 			wantGet(t, started, "k", "caught up")
 		})
