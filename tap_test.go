@@ -9,6 +9,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"example.com/layercache/internal/redistest"
 	"example.com/layercache/layered"
 )
 
@@ -34,11 +35,7 @@ type hold struct {
 // tapped returns a store whose client has a tap.
 func (f *fleet) tapped() (*tap, layered.Store) {
 	client, p := f.client(), &tap{t: f.t}
-	if cluster, ok := client.(*redis.ClusterClient); ok { // a store sends most commands straight to a master
-		cluster.OnNewNode(func(node *redis.Client) { node.AddHook(p) })
-	} else {
-		client.AddHook(p)
-	}
+	redistest.Watch(client, p)
 	return p, f.storeOn(client)
 }
 

@@ -46,11 +46,7 @@ func TestScaleValuesThatWaitForRedisAreBounded(t *testing.T) {
 			held, release := context.WithCancel(t.Context())
 			defer release()
 			client := newClient()
-			if cluster, ok := client.(*redis.ClusterClient); ok {
-				cluster.OnNewNode(func(node *redis.Client) { node.AddHook(holdValues{held}) })
-			} else {
-				client.AddHook(holdValues{held})
-			}
+			redistest.Watch(client, holdValues{held})
 			slow := join(t, newDatabase(), client, patient, slim, func(c *config) {
 				c.store.LeaseTTL = time.Hour // so that none lapses
 				c.cache.Load = func(_ context.Context, key string) (string, error) {

@@ -262,7 +262,7 @@ func (l *lane) take(w *sender) (ops []*op, bulky, ok bool) {
 		*queue = dropFirst(*queue, n)
 	}
 	move(&l.quick)
-	l.left = !l.left && l.leaveSlowOps(w)
+	l.left = !l.left && l.leaveSlowOps(w) // never twice running, so that they cannot starve
 	// Large fills get at most half of the senders, so that reads and renewals always find one.
 	if quick := bytes; !l.left && l.bulky < senders/2 {
 		move(&l.fills)

@@ -71,6 +71,16 @@ func Fleet(tb testing.TB) func() redis.UniversalClient {
 	return start(tb)
 }
 
+// Watch adds hook where it sees all of a store's commands. On a Cluster that is each node,
+// since a store sends most of them straight to a master.
+func Watch(client redis.UniversalClient, hook redis.Hook) {
+	if cluster, ok := client.(*redis.ClusterClient); ok {
+		cluster.OnNewNode(func(node *redis.Client) { node.AddHook(hook) })
+	} else {
+		client.AddHook(hook)
+	}
+}
+
 func clients[C redis.UniversalClient](tb testing.TB, client func(testing.TB) C) func() redis.UniversalClient {
 	return func() redis.UniversalClient { return client(tb) }
 }
